@@ -69,7 +69,7 @@ def undriven() -> None:
     from jitcdde import jitcdde, t, y
 
     loop = LoopParameters(eta=1.4, gamma=0, bias=0, p=8, theta=0.2, delay=100)
-    inputs, mask, tau = np.zeros(1000), np.ones(100), loop.delay * loop.theta
+    inputs, mask, tau = np.zeros(5000), np.ones(100), loop.delay * loop.theta
     exact = simulate(replace(loop, refine=16), inputs, mask).ravel()
     delayed = y(0, t - tau)
     peer = jitcdde([loop.eta * delayed / (1 + delayed**8) - y(0)], max_delay=tau, verbose=False)
@@ -96,7 +96,7 @@ def undriven() -> None:
     with open_bench("sim") as device:
         device.configure(**asdict(loop))
         ours, theirs = fastest_s(
-            lambda: acquire(device, inputs, mask).states, lambda: integrate(tolerance), rounds=5
+            lambda: acquire(device, inputs, mask).states, lambda: integrate(tolerance), rounds=3
         )
     print(f"Undriven: {theirs / ours:.0f} times JiTCDDE, errors {error:.0e} and {peer_error:.0e}")
 

@@ -17,7 +17,7 @@ from scipy.signal import find_peaks
 from mgrc_hw.analysis.embedding import Embedding
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
-from mgrc_hw.physics.nonlinearity import kernel
+from mgrc_hw.physics.compiler import kernel
 
 DIMENSIONS = np.arange(2, 6)
 RADII = np.array([0.5, 1.0, 1.5, 2.0])

@@ -9,12 +9,15 @@ import numpy as np
 from numba import uintp
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.nonlinearity import inlined, kernel, saturate
+from mgrc_hw.physics.compiler import inlined, kernel
+from mgrc_hw.physics.nonlinearity import saturate
 
 BLOCK = 512
 """Panels at once: few enough for the work arrays to stay in the first-level cache."""
 
 Rows = tuple[tuple[float, ...], ...]
+Node = tuple[float, float, float]
+"""The node's output now and a panel ago, and what the forcing added in between."""
 
 
 @kernel
@@ -38,7 +41,7 @@ def advance(
     noise: Floats,
     history: Floats,
     cursor: int,
-    node: float,
+    node: Node,
     panels: int,
     decay: tuple[float, ...],
     response: Rows,
@@ -47,7 +50,7 @@ def advance(
     eta: float,
     p: float,
     converters: tuple[float, float, float],
-) -> tuple[float, int, int]:
+) -> tuple[Node, int, int]:
     """Replace each slot's drive by its last state. Return the node, the cursor and the clips.
 
     `history[point, panel]` holds readings of the node, x / eta, up to panel `cursor`.
@@ -55,7 +58,7 @@ def advance(
     points, last = len(decay), len(decay) - 1
     dac_step, adc_step, adc_limit = converters
     reach, block = sources[0][1], min(BLOCK, sources[last][1])
-    forcing, spread, starts = np.empty(points * BLOCK), np.empty(BLOCK), np.empty(BLOCK)
+    forcing, spread, added = np.empty(points * BLOCK), np.empty(BLOCK), np.empty(BLOCK)
     clipped = 0
     for first in range(0, len(slots) * panels, block):
         count = min(block, len(slots) * panels - first)
@@ -70,13 +73,13 @@ def advance(
                 forcing[i] = np.rint(forcing[i] / dac_step) * dac_step
         saturate(forcing, points * count, p)
         for i in range(count):
-            starts[i] = node
-            node = decay[last] * node + _response(response[last], forcing, count, i)
-        for k in range(points):
+            added[i] = _response(response[last], forcing, count, i)
+        node = _low_pass(node, decay[last], added, count, history, cursor)
+        for k in range(1, last):
             share, weights = decay[k], response[k]
             for i in range(count):
-                value = share * starts[i] + _response(weights, forcing, count, i)
-                history[k, uintp(cursor + i)] = value
+                now = uintp(cursor + i)
+                history[k, now] = share * history[0, now] + _response(weights, forcing, count, i)
         if adc_step or len(noise):
             if len(noise):
                 _spread(noise, first, panels, spread, count)
@@ -99,12 +102,11 @@ def _spread(by_slot: Floats, first: int, panels: int, by_panel: Floats, count: i
         for i in range(count):
             by_panel[i] = by_slot[uintp(first + i)]
     else:
-        slot, phase = divmod(first, panels)
-        for i in range(count):
-            by_panel[i] = by_slot[uintp(slot)]
-            phase += 1
-            if phase == panels:
-                slot, phase = slot + 1, 0
+        for offset in range(min(panels, count)):
+            slot = uintp((first + offset) // panels)
+            for i in range(offset, count, panels):
+                by_panel[uintp(i)] = by_slot[slot]
+                slot += uintp(1)
 
 
 @inlined
@@ -139,6 +141,21 @@ def _response(weights: tuple[float, ...], forcing: Floats, count: int, i: int) -
     for j in range(len(weights)):
         total += weights[j] * forcing[uintp(j * count + i)]
     return total
+
+
+@inlined
+def _low_pass(
+    node: Node, decay: float, added: Floats, count: int, history: Floats, cursor: int
+) -> Node:
+    """Fill in each panel's start and end. Stepping from two panels back halves the waiting."""
+    now, before, last_added = node
+    last = uintp(len(history) - 1)
+    for i in range(count):
+        history[0, uintp(cursor + i)] = now
+        now, before = decay * decay * before + (decay * last_added + added[i]), now
+        last_added = added[i]
+        history[last, uintp(cursor + i)] = now
+    return now, before, last_added
 
 
 @inlined

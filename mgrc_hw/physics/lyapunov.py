@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mgrc_hw.device import Floats
+from mgrc_hw.physics.compiler import inlined, kernel
 from mgrc_hw.physics.loop_kernel import Rows
 from mgrc_hw.physics.mackey_glass import REST, LoopParameters
-from mgrc_hw.physics.nonlinearity import inlined, kernel
 
 SETTLING_SHARE = 0.25
 """Of the drive. Meanwhile the state finds its attractor, and delta its fastest direction."""

@@ -4,15 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import ArrayLike
 
 from mgrc_hw.device import Floats
-
-# Fused multiply-adds, but no reordering: a state must not depend on where a chunk was cut.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-inlined = njit(inline="always", error_model="numpy", fastmath={"contract"})
+from mgrc_hw.physics.compiler import inlined, kernel
 
 MIN_P, MAX_P = 1.0, 31.0
 
@@ -33,7 +30,10 @@ def peak(p: float) -> float:
 def saturate(values: Floats, count: int, p: float) -> None:
     """Replace the first `count` values by f of them."""
     whole = int(p)
-    if whole == p:
+    if p == 8:  # The usual node. With the exponent known, its power is three multiplications.
+        for i in range(count):
+            values[i] /= 1.0 + _whole_power(values[i], 8)
+    elif whole == p:
         for i in range(count):
             values[i] /= 1.0 + _whole_power(abs(values[i]), whole)
     else:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.nonlinearity import kernel
+from mgrc_hw.physics.compiler import kernel
 
 GRAVITY = 9.81
 STEEL_KG_M3, STEEL_PA, FLUID_KG_M3 = 7850.0, 2.06e11, 950.0

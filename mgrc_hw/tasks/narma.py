@@ -3,7 +3,7 @@
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.nonlinearity import kernel
+from mgrc_hw.physics.compiler import kernel
 from mgrc_hw.tasks.problem import GAP, Problem, contiguous_split
 
 WASHOUT = 200

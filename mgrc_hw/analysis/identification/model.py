@@ -17,7 +17,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.nonlinearity import inlined, kernel
+from mgrc_hw.physics.compiler import inlined, kernel
 
 
 class Parameters(NamedTuple):

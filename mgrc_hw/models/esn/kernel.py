@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.nonlinearity import inlined, kernel
+from mgrc_hw.physics.compiler import inlined, kernel
 
 Links = tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint64], Floats]
 """A sparse matrix as `packed` gives it."""
