@@ -17,11 +17,11 @@ from threadpoolctl import threadpool_limits
 
 from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
-from mgrc_hw.experiments.chaos import METHODS, window_judge
+from mgrc_hw.experiments.chaos.files import METHODS, window_judge
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
-from mgrc_hw.tasks import vibration
-from mgrc_hw.tasks.vibration import add_noise, log_uniform
-from mgrc_hw.tasks.vibration_lookalikes import coloured_noise, two_tones
+from mgrc_hw.tasks.vibration import beam_runs
+from mgrc_hw.tasks.vibration.beam_runs import add_noise, log_uniform
+from mgrc_hw.tasks.vibration.lookalikes import coloured_noise, two_tones
 
 RATE_HZ = 2000.0
 SEED = 2021
@@ -31,16 +31,16 @@ Case = tuple[str, str, NDArray[np.float64], float | None]
 
 def shaker(rng: np.random.Generator) -> Iterator[Case]:
     """One drive to a record, half of them chaotic, the three sensors in turn, at 20 dB."""
-    for n, run in enumerate(islice(vibration.steady_runs(rng, True, Beam()), 1000)):
-        clean = vibration.measure(run, vibration.SENSORS[n % 3], RATE_HZ, 10_000, rng)
+    for n, run in enumerate(islice(beam_runs.steady_runs(rng, True, Beam()), 1000)):
+        clean = beam_runs.measure(run, beam_runs.SENSORS[n % 3], RATE_HZ, 10_000, rng)
         yield "shaker, 5 s", run.label, add_noise(clean, 20, rng), 1 / RATE_HZ
         yield "shaker, 1.6 s", run.label, add_noise(clean[:3200], 20, rng), 1 / RATE_HZ
 
 
 def field(rng: np.random.Generator) -> Iterator[Case]:
     """Any damping, sensor and sample rate, with drift, wander, stray tones and quantisation."""
-    for run in islice(vibration.steady_runs(rng, True), 400):
-        record = vibration.field_record(run, log_uniform(rng, 25, 200), rng)
+    for run in islice(beam_runs.steady_runs(rng, True), 400):
+        record = beam_runs.field_record(run, log_uniform(rng, 25, 200), rng)
         yield "field", run.label, record, None
 
 
@@ -54,17 +54,17 @@ def lookalikes(rng: np.random.Generator) -> Iterator[Case]:
         yield "two tones", "quasiperiodic", tones, None
         beam, start = Beam(log_uniform(rng, 0.01, 0.125)), BeamState(rng.uniform(1.1, 2.5))
         free = drive_force(beam, start, np.zeros(10_000), 1 / RATE_HZ)
-        ringing = add_noise(getattr(free, rng.choice(vibration.SENSORS)), 30, rng)
+        ringing = add_noise(getattr(free, rng.choice(beam_runs.SENSORS)), 30, rng)
         yield "ring-down", "undecided", ringing, None
 
 
 def faint(rng: np.random.Generator) -> Iterator[Case]:
     """12 to 100 cycles of a tone, with the beam or coloured noise at 0.1% to 2% of its power."""
-    for run in islice(vibration.steady_runs(rng, True, Beam()), 100):
+    for run in islice(beam_runs.steady_runs(rng, True, Beam()), 100):
         frequency = run.frequency_hz / RATE_HZ
         samples = round(log_uniform(rng, 12, 100) / frequency)
         tone = np.sqrt(2) * np.sin(2 * np.pi * frequency * np.arange(samples))
-        beam = vibration.measure(run, "acceleration", RATE_HZ, samples, rng)
+        beam = beam_runs.measure(run, "acceleration", RATE_HZ, samples, rng)
         rumble = coloured_noise(samples, frequency * log_uniform(rng, 0.5, 2), rng)
         for name, label, added in (("beam", run.label, beam), ("noise", "periodic", rumble)):
             record = tone + log_uniform(rng, 0.035, 0.15) * added / added.std()
@@ -106,11 +106,11 @@ def score(cases: Iterable[Case]) -> None:
 
 def speed(rng: np.random.Generator) -> None:
     """The length of a window over the processor time of its verdict."""
-    runs = list(islice(vibration.steady_runs(rng, True, Beam()), 40))
+    runs = list(islice(beam_runs.steady_runs(rng, True, Beam()), 40))
     windows = ((RATE_HZ, 3200, 20), (RATE_HZ, 10_000, 20), (64.0, 512, 20), (RATE_HZ, 3200, -60))
     for rate_hz, samples, snr_db in windows:
         records = [
-            add_noise(vibration.measure(r, "velocity", rate_hz, samples, rng), snr_db, rng)
+            add_noise(beam_runs.measure(r, "velocity", rate_hz, samples, rng), snr_db, rng)
             for r in runs
         ]
         for method in METHODS:

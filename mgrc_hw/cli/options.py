@@ -10,7 +10,7 @@ from typer import Argument, Option
 from mgrc_hw.errors import BadInput
 
 if TYPE_CHECKING:
-    from mgrc_hw.experiments.problems import TaskOptions
+    from mgrc_hw.experiments.training.problems import TaskOptions
 
 Task = Annotated[
     str,
@@ -98,7 +98,7 @@ class FileFlags:
     read: Read = None
 
     def options(self) -> "TaskOptions":
-        from mgrc_hw.experiments.problems import TaskOptions
+        from mgrc_hw.experiments.training.problems import TaskOptions
 
         given: dict[str, Any] = {
             name: value for name, value in vars(self).items() if value is not None

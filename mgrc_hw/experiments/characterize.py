@@ -17,8 +17,8 @@ from mgrc_hw.analysis.repeatability import (
 from mgrc_hw.device import Floats
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput
-from mgrc_hw.experiments.bench_reservoir import reading_notes, record_task
-from mgrc_hw.experiments.encoding import Overrides
+from mgrc_hw.experiments.training.bench_reservoir import reading_notes, record_task
+from mgrc_hw.experiments.training.encoding import Overrides
 from mgrc_hw.models.folded_ridge import check_width
 from mgrc_hw.storage.reading.files import read_signal
 from mgrc_hw.storage.reading.signal import Signal

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from mgrc_hw.errors import BadInput
-from mgrc_hw.experiments.running_score import SCORED_ROWS, RunningScore
+from mgrc_hw.experiments.run.running_score import SCORED_ROWS, RunningScore
 from mgrc_hw.report.figures import GREY, RED, styled
 from mgrc_hw.storage.session import SESSION
 from mgrc_hw.tasks.problem import Problem

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mgrc_hw.experiments.baselines import TAPS, baseline_metrics
-from mgrc_hw.experiments.run import Run
+from mgrc_hw.experiments.run.single import Run
+from mgrc_hw.experiments.training.baselines import TAPS, baseline_metrics
 from mgrc_hw.models.process_network.networks import ProcessNetwork
 from mgrc_hw.report import run_figures
 from mgrc_hw.report.page import Section, write_page

@@ -1,4 +1,4 @@
-"""Showing what `experiments.over_seeds` summarised."""
+"""Showing what `experiments.training.over_seeds` summarised."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

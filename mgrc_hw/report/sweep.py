@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from mgrc_hw.experiments.sweep.grid import Sweep
+from mgrc_hw.experiments.sweep import Sweep
 from mgrc_hw.report import dynamics
 from mgrc_hw.report.page import Picture, Section, write_page
 from mgrc_hw.report.sweep_best import describe_best

@@ -1,6 +1,6 @@
 """The chosen point of a sweep or a search, as the terminal and the report show it."""
 
-from mgrc_hw.experiments.sweep.best import Best
+from mgrc_hw.experiments.search.best import Best
 from mgrc_hw.report.run import scores, write_run_report
 from mgrc_hw.report.table import Table
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mgrc_hw.experiments.sweep.axes import Range
-from mgrc_hw.experiments.sweep.subject import usable_nrmse
+from mgrc_hw.experiments.search.axes import Range
+from mgrc_hw.experiments.search.subject import usable_nrmse
 from mgrc_hw.experiments.tune.tuning import Tuning
 from mgrc_hw.report.figures import BLUE, GREY, RED, new_figure, picture, styled
 from mgrc_hw.report.page import Picture, Section, write_page

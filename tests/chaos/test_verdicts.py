@@ -11,8 +11,8 @@ from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.errors import BadInput
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
-from mgrc_hw.tasks import vibration
-from mgrc_hw.tasks.vibration_tang import lorenz_x
+from mgrc_hw.tasks.vibration import beam_runs
+from mgrc_hw.tasks.vibration.tang import lorenz_x
 
 INTERVAL_S = 5e-4
 TIME_S = INTERVAL_S * np.arange(8000)
@@ -25,7 +25,7 @@ def tone(frequency_hz):
 
 
 @pytest.mark.parametrize("rate_hz", [128, 2500])
-@pytest.mark.parametrize("sensor", vibration.SENSORS)
+@pytest.mark.parametrize("sensor", beam_runs.SENSORS)
 @pytest.mark.parametrize("regime", ["in-well", "cross-well", "period 3", "chaotic"])
 def test_beam_regimes_are_recognised_by_any_sensor_at_any_rate(
     judge, beam_record, regime, sensor, rate_hz
@@ -38,10 +38,10 @@ def test_beam_regimes_are_recognised_by_any_sensor_at_any_rate(
 @pytest.fixture(scope="module")
 def held_out_records():
     rng, records = np.random.default_rng(3), []
-    for n, run in enumerate(islice(vibration.steady_runs(rng, True, Beam()), 60)):
-        assert vibration.is_held_out(run.frequency_hz, run.amplitude)
-        clean = vibration.measure(run, vibration.SENSORS[n % 3], 2000, 10_000, rng)
-        records.append((vibration.add_noise(clean, 20, rng), run.label))
+    for n, run in enumerate(islice(beam_runs.steady_runs(rng, True, Beam()), 60)):
+        assert beam_runs.is_held_out(run.frequency_hz, run.amplitude)
+        clean = beam_runs.measure(run, beam_runs.SENSORS[n % 3], 2000, 10_000, rng)
+        records.append((beam_runs.add_noise(clean, 20, rng), run.label))
     return records
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from mgrc_hw.experiments.baselines import linear_baseline
-from mgrc_hw.experiments.software import evaluate_model
+from mgrc_hw.experiments.training.baselines import linear_baseline
+from mgrc_hw.experiments.training.software import evaluate_model
 from mgrc_hw.physics.chaotic_series import henon, logistic_kent, lorenz_x, mackey_glass_series
 from mgrc_hw.physics.rod_pump import STEEL_PA, Well, surface_card
 from mgrc_hw.tasks.chaotic import MAX_HORIZON, chaotic

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mgrc_hw.drivers.backends.sim import Simulator
-from mgrc_hw.experiments.software import evaluate_model, validation_nrmse
+from mgrc_hw.experiments.training.software import evaluate_model, validation_nrmse
 from mgrc_hw.tasks.dynacards import dynacards
 from mgrc_hw.tasks.narma import narma10
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from mgrc_hw.analysis.metrics import nrmse
-from mgrc_hw.experiments.evaluate import as_rows
+from mgrc_hw.experiments.training.evaluate import as_rows
 from mgrc_hw.tasks.cases import classify, last_of_each_class
 from mgrc_hw.tasks.channel import channel
 from mgrc_hw.tasks.narma import narma10

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from mgrc_hw.drivers.backends.sim import Simulator
-from mgrc_hw.experiments.sweep.axes import Range, parse_axes
-from mgrc_hw.experiments.sweep.subject import Outcome, Subject
-from mgrc_hw.experiments.sweep.workers import on_cores
-from mgrc_hw.experiments.tune.search import make_space, search
+from mgrc_hw.experiments.search.axes import Range, parse_axes
+from mgrc_hw.experiments.search.subject import Outcome, Subject
+from mgrc_hw.experiments.search.workers import on_cores
+from mgrc_hw.experiments.tune.sampling import make_space, search
 from mgrc_hw.storage.journal import journalled
 from tests.search.small import HERE, SMALL
 

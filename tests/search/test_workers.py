@@ -79,10 +79,10 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_map(mgrc, monkeypatch
 
 def test_a_cluster_without_workers_and_one_that_is_gone_are_named(mgrc, monkeypatch, cluster):
     address = cluster.scheduler_address
-    monkeypatch.setattr("mgrc_hw.experiments.sweep.workers.WORKER_TIMEOUT_S", 0.1)
+    monkeypatch.setattr("mgrc_hw.experiments.search.workers.WORKER_TIMEOUT_S", 0.1)
     assert "has no workers" in mgrc(*SWEEP, "--scheduler", address).stderr
     cluster.close()
-    monkeypatch.setattr("mgrc_hw.experiments.sweep.workers.CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr("mgrc_hw.experiments.search.workers.CONNECT_TIMEOUT_S", 0.2)
     outcome = mgrc(*SWEEP, "--scheduler", address)
     assert outcome.status == 2
     assert "No Dask scheduler" in outcome.stderr

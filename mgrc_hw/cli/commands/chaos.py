@@ -32,7 +32,7 @@ def command(
     from contextlib import nullcontext
 
     from mgrc_hw.cli.terminal import present
-    from mgrc_hw.experiments.chaos import chosen_method, judge_files, window_judge
+    from mgrc_hw.experiments.chaos.files import chosen_method, judge_files, window_judge
     from mgrc_hw.report.chaos import verdict_lines, write_chaos_report
     from mgrc_hw.storage.outputs import output_folder
 

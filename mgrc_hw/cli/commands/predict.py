@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Apply a trained run to new input."""
     from mgrc_hw.cli.terminal import open_device, present
-    from mgrc_hw.experiments.predict import predict
+    from mgrc_hw.experiments.predict.prediction import predict
     from mgrc_hw.report.scores import score_table
     from mgrc_hw.storage.outputs import output_folder
 

@@ -26,9 +26,9 @@ def command(
 ) -> None:
     """Acquire, train, test and report."""
     from mgrc_hw.cli.terminal import open_device, present
-    from mgrc_hw.experiments.comparison import chosen_models, model_folder, run_models, summary
-    from mgrc_hw.experiments.problems import load_problem
-    from mgrc_hw.experiments.software import BENCH
+    from mgrc_hw.experiments.run.comparison import chosen_models, model_folder, run_models, summary
+    from mgrc_hw.experiments.training.problems import load_problem
+    from mgrc_hw.experiments.training.software import BENCH
     from mgrc_hw.report.live import live_window
     from mgrc_hw.report.run import notes, scores, title, write_run_report
     from mgrc_hw.storage.outputs import output_folder

@@ -37,12 +37,12 @@ def command(
     To resume a sweep that stopped, repeat its command with its folder as --out.
     """
     from mgrc_hw.cli.terminal import open_device, present
-    from mgrc_hw.experiments.sweep.axes import parse_axes
-    from mgrc_hw.experiments.sweep.grid import make_grid, run_sweep
-    from mgrc_hw.experiments.sweep.on_bench import bench_subject
-    from mgrc_hw.experiments.sweep.on_model import model_subject
-    from mgrc_hw.experiments.sweep.trial import make_trial
-    from mgrc_hw.experiments.sweep.workers import pool_for
+    from mgrc_hw.experiments.search.axes import parse_axes
+    from mgrc_hw.experiments.search.on_bench import bench_subject
+    from mgrc_hw.experiments.search.on_model import model_subject
+    from mgrc_hw.experiments.search.trial import make_trial
+    from mgrc_hw.experiments.search.workers import pool_for
+    from mgrc_hw.experiments.sweep import make_grid, run_sweep
     from mgrc_hw.report.sweep import write_sweep_report
     from mgrc_hw.storage.journal import journalled
 

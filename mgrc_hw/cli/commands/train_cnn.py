@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Train the network of mgrc chaos --method cnn."""
     from mgrc_hw.cli.terminal import present
-    from mgrc_hw.experiments.chaos_training import train_on_records, train_on_simulation
+    from mgrc_hw.experiments.chaos.training import train_on_records, train_on_simulation
     from mgrc_hw.report.table import Table
     from mgrc_hw.storage.outputs import output_folder
 

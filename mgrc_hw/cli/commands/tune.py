@@ -41,11 +41,11 @@ def command(
     search that stopped, repeat its command with its folder as --out.
     """
     from mgrc_hw.cli.terminal import open_device, present
-    from mgrc_hw.experiments.sweep.axes import parse_axes
-    from mgrc_hw.experiments.sweep.on_model import model_subject
-    from mgrc_hw.experiments.sweep.trial import make_trial
-    from mgrc_hw.experiments.sweep.workers import pool_for
-    from mgrc_hw.experiments.tune.search import make_space
+    from mgrc_hw.experiments.search.axes import parse_axes
+    from mgrc_hw.experiments.search.on_model import model_subject
+    from mgrc_hw.experiments.search.trial import make_trial
+    from mgrc_hw.experiments.search.workers import pool_for
+    from mgrc_hw.experiments.tune.sampling import make_space
     from mgrc_hw.experiments.tune.tuning import Venue, bench_venue, tune
     from mgrc_hw.report.tune import write_tune_report
     from mgrc_hw.storage.journal import journalled

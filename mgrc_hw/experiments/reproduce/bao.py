@@ -10,15 +10,15 @@ import numpy as np
 
 from mgrc_hw.bench import open_bench
 from mgrc_hw.device import Floats
-from mgrc_hw.experiments.baselines import linear_baseline
-from mgrc_hw.experiments.encoding import prepare
-from mgrc_hw.experiments.evaluate import apply, as_rows, evaluate, score
-from mgrc_hw.experiments.problems import TaskOptions, load_problem
-from mgrc_hw.experiments.sweep.axes import Range
-from mgrc_hw.experiments.sweep.grid import points_of
-from mgrc_hw.experiments.sweep.subject import Point, usable_nrmse
-from mgrc_hw.experiments.sweep.trial import make_trial
-from mgrc_hw.experiments.sweep.workers import on_cores
+from mgrc_hw.experiments.search.axes import Range
+from mgrc_hw.experiments.search.subject import Point, usable_nrmse
+from mgrc_hw.experiments.search.trial import make_trial
+from mgrc_hw.experiments.search.workers import on_cores
+from mgrc_hw.experiments.sweep import points_of
+from mgrc_hw.experiments.training.baselines import linear_baseline
+from mgrc_hw.experiments.training.encoding import prepare
+from mgrc_hw.experiments.training.evaluate import apply, as_rows, evaluate, score
+from mgrc_hw.experiments.training.problems import TaskOptions, load_problem
 from mgrc_hw.progress import progress
 from mgrc_hw.tasks.problem import Problem
 

@@ -11,10 +11,10 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV
 
 from mgrc_hw.analysis.cc_method import MOST_SAMPLES, cc_statistics
-from mgrc_hw.experiments.baselines import baseline_metrics, linear_baseline
-from mgrc_hw.experiments.evaluate import Evaluation, score
-from mgrc_hw.experiments.over_seeds import over_seeds, seeds_from
-from mgrc_hw.experiments.software import evaluate_model, evaluate_network
+from mgrc_hw.experiments.training.baselines import baseline_metrics, linear_baseline
+from mgrc_hw.experiments.training.evaluate import Evaluation, score
+from mgrc_hw.experiments.training.over_seeds import over_seeds, seeds_from
+from mgrc_hw.experiments.training.software import evaluate_model, evaluate_network
 from mgrc_hw.models.esn.network import EchoStateNetwork
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.tasks.chaotic import chaotic

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.experiments.baselines import baseline_metrics, linear_baseline
-from mgrc_hw.experiments.evaluate import Evaluation
-from mgrc_hw.experiments.over_seeds import over_seeds, seeds_from
-from mgrc_hw.experiments.software import evaluate_network, new_network
+from mgrc_hw.experiments.training.baselines import baseline_metrics, linear_baseline
+from mgrc_hw.experiments.training.evaluate import Evaluation
+from mgrc_hw.experiments.training.over_seeds import over_seeds, seeds_from
+from mgrc_hw.experiments.training.software import evaluate_network, new_network
 from mgrc_hw.models.esn.network import EchoStateNetwork
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.tasks.chaotic import chaotic

@@ -9,13 +9,13 @@ from mgrc_hw.drivers.calibrated import calibration_is_off, calibration_of
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.experiments.calibrate.record import calibrate
-from mgrc_hw.experiments.sweep.best import Best, conclude
-from mgrc_hw.experiments.sweep.on_bench import bench_subject
-from mgrc_hw.experiments.sweep.subject import Outcome, Point, Subject, nothing_usable, usable_nrmse
-from mgrc_hw.experiments.sweep.trial import Trial
-from mgrc_hw.experiments.sweep.workers import Pool, measure_all, on_cores
-from mgrc_hw.experiments.tune.on_twin import needs_twin, twin_subject
-from mgrc_hw.experiments.tune.search import Space, search
+from mgrc_hw.experiments.search.best import Best, conclude
+from mgrc_hw.experiments.search.on_bench import bench_subject
+from mgrc_hw.experiments.search.on_twin import needs_twin, twin_subject
+from mgrc_hw.experiments.search.subject import Outcome, Point, Subject, nothing_usable, usable_nrmse
+from mgrc_hw.experiments.search.trial import Trial
+from mgrc_hw.experiments.search.workers import Pool, measure_all, on_cores
+from mgrc_hw.experiments.tune.sampling import Space, search
 from mgrc_hw.progress import progress
 from mgrc_hw.storage.journal import Journal
 

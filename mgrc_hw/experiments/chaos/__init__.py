@@ -1,0 +1,1 @@
+"""`mgrc chaos`, and `mgrc train-cnn`, which trains its network."""

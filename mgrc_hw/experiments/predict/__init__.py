@@ -1,0 +1,1 @@
+"""`mgrc predict`: a trained run's answers for new input."""

@@ -1,0 +1,1 @@
+"""`mgrc run`: acquire, train and test."""

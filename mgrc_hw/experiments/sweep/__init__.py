@@ -1,1 +1,0 @@
-"""Measuring a subject at many settings, and `mgrc sweep`, which does so on a grid."""

@@ -1,0 +1,1 @@
+"""Vibration records whose regime is known."""
