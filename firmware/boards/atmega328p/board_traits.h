@@ -8,12 +8,8 @@
 #define BOARD_NAME "ATmega328P"
 #define BOARD_CLOCK_HZ F_CPU
 #define BOARD_POOL_BYTES 1470u
-#ifndef BOARD_TICK_CYCLES
 #define BOARD_TICK_CYCLES 750u
-#endif
-#ifndef BOARD_INPUT_CYCLES
 #define BOARD_INPUT_CYCLES 320u
-#endif
 /* A tick shifts a code into the DAC, the next latches it, and the one after reads the result. */
 #define BOARD_LAG 2
 #define BOARD_ATOMIC ATOMIC_BLOCK(ATOMIC_RESTORESTATE)

@@ -9,6 +9,7 @@
 #include "sim_avr.h"
 
 #define CLOCK_HZ 16000000
+#define SLICE_CYCLES (CLOCK_HZ / 1000)
 
 extern avr_t *avr;
 
@@ -21,6 +22,22 @@ static inline void take_register(avr_io_addr_t address, avr_io_read_t read, avr_
     avr->io[AVR_DATA_TO_IO(address)].r.c = read;
     avr->io[AVR_DATA_TO_IO(address)].w.c = write;
 }
+
+/* chip.c: the processor, and what can be seen of the firmware in it. */
+
+void chip_load(const char *path);
+void chip_restart(double bootloader_s);
+/* Run for this long, or until chip_end_slice() or a reset. */
+void chip_run_slice(avr_cycle_count_t cycles);
+void chip_end_slice(void);
+/* Loop for ever, until a reset. */
+void chip_hang(void);
+bool chip_hung(void);
+bool chip_ticking(void);
+/* The firmware has noted that it must stop. */
+bool chip_halted(void);
+/* Bytes between the variables and the deepest point that the stack has reached. */
+int chip_free_ram(void);
 
 /* analog.c: the SPI bus, both converters and the node. Voltages are in units of the scale s. */
 

@@ -1,5 +1,6 @@
 /* simavr's UART buffers 64 received bytes and sends too slowly. The real one has a two-byte FIFO
- * behind its receiver, and one byte of buffer ahead of its transmitter. */
+ * behind its receiver, and one byte of buffer ahead of its transmitter. The firmware polls that
+ * one, so only reception interrupts. */
 #include "harness.h"
 
 enum { UCSR0A = 0xC0, UCSR0B = 0xC1, UBRR0L = 0xC4, UBRR0H = 0xC5, UDR0 = 0xC6 };
@@ -9,7 +10,6 @@ enum { U2X = 0x02, UDRE = 0x20, RXC = 0x80, TXEN = 0x08, RXEN = 0x10 };
 #define BYTE_CYCLES (10 * BIT_CYCLES)
 
 static avr_int_vector_t received = {.vector = 18, .enable = AVR_IO_REGBIT(UCSR0B, 7)};
-static avr_int_vector_t emptied = {.vector = 19, .enable = AVR_IO_REGBIT(UCSR0B, 5)};
 static uint8_t fifo[2], fifo_count, to_send[2], send_count;
 static int arriving = -1;
 
@@ -20,20 +20,14 @@ static bool is_set_up(uint8_t enable)
     return avr->data[UCSR0B] & enable && bit_cycles == BIT_CYCLES;
 }
 
-/* Both interrupts are levels, which simavr only knows as edges. */
-static void set_level(avr_int_vector_t *vector, bool active)
+/* The interrupt is a level, which simavr only knows as edges. */
+static void update_interrupt(void)
 {
-    active = active && avr_regbit_get(avr, vector->enable);
-    if (active && !vector->pending)
-        avr_raise_interrupt(avr, vector);
-    else if (!active && vector->pending)
-        avr_clear_interrupt(avr, vector);
-}
-
-static void update_interrupts(void)
-{
-    set_level(&received, fifo_count > 0);
-    set_level(&emptied, send_count < 2);
+    bool active = fifo_count && avr_regbit_get(avr, received.enable);
+    if (active && !received.pending)
+        avr_raise_interrupt(avr, &received);
+    else if (!active && received.pending)
+        avr_clear_interrupt(avr, &received);
 }
 
 static avr_cycle_count_t byte_arrived(avr_t *chip, avr_cycle_count_t when, void *unused)
@@ -43,7 +37,7 @@ static avr_cycle_count_t byte_arrived(avr_t *chip, avr_cycle_count_t when, void 
             fifo[fifo_count++] = arriving;
         else
             report("uart-overrun", arriving);
-        update_interrupts();
+        update_interrupt();
     }
     arriving = cable_take();
     return arriving < 0 ? 0 : when + BYTE_CYCLES;
@@ -54,7 +48,6 @@ static avr_cycle_count_t byte_left(avr_t *chip, avr_cycle_count_t when, void *un
     cable_give(to_send[0]);
     to_send[0] = to_send[1];
     send_count--;
-    update_interrupts();
     return send_count ? when + BYTE_CYCLES : 0;
 }
 
@@ -63,7 +56,7 @@ static uint8_t read_data(avr_t *chip, avr_io_addr_t address, void *unused)
     uint8_t byte = fifo[0];
     fifo[0] = fifo[1];
     fifo_count -= fifo_count > 0;
-    update_interrupts();
+    update_interrupt();
     return byte;
 }
 
@@ -74,7 +67,6 @@ static void write_data(avr_t *chip, avr_io_addr_t address, uint8_t value, void *
         if (send_count == 1)
             avr_cycle_timer_register(chip, BYTE_CYCLES, byte_left, NULL);
     }
-    update_interrupts();
 }
 
 static uint8_t read_status(avr_t *chip, avr_io_addr_t address, void *unused)
@@ -85,13 +77,12 @@ static uint8_t read_status(avr_t *chip, avr_io_addr_t address, void *unused)
 static void write_control(avr_t *chip, avr_io_addr_t address, uint8_t value, void *unused)
 {
     chip->data[UCSR0B] = value;
-    update_interrupts();
+    update_interrupt();
 }
 
 void uart_attach(void)
 {
     avr_register_vector(avr, &received);
-    avr_register_vector(avr, &emptied);
     take_register(UDR0, read_data, write_data);
     take_register(UCSR0A, read_status, NULL);
     take_register(UCSR0B, NULL, write_control);
