@@ -21,7 +21,7 @@ RATES = (
     ("uniform", 3, 14_900),
     ("uniform", 1, 1_000),
 )
-FAULTS = ("corrupt-inputs", "drop-inputs", "hang", "unplug")
+FAULTS = ("corrupt-inputs", "drop-inputs", "hang-in-main", "hang-in-tick", "hang", "unplug")
 NODES = 400
 
 

@@ -24,10 +24,12 @@ FAULTS = (
     "drop-states",
     "reset",
     "hang",
+    "hang-in-tick",
+    "hang-in-main",
     "unplug",
     "real-time",
 )
-"""`real-time` stops the harness from waiting for a late host."""
+"""Only `hang` has interrupts off. `real-time` stops the harness from waiting for a late host."""
 DEFAULTS = {
     "time_constant_s": RIG["time_constant_s"],
     "p": RIG["p"],

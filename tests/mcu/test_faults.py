@@ -68,7 +68,7 @@ def parking(board):
 
 
 def assert_safe_in_time(board, restart_s=0.0):
-    """From the last tick at which the firmware knew of no fault, to the safe code on the DAC."""
+    """From the last tick before the firmware hung or knew of a fault, to the safe code."""
     seconds = board.wait_for("safe-after", parking(board)[0]).value
     assert seconds < restart_s + 0.020
     assert not restart_s or seconds >= restart_s
@@ -95,6 +95,7 @@ def play_until_it_fails(board, blocks):
         ("drop-states", "A frame of states was lost"),
         ("reset", "The board restarted"),
         ("hang", "The board restarted"),
+        ("hang-in-tick", "The board restarted"),
     ],
 )
 def test_a_fault_in_mid_run_keeps_the_steps_before_it(start_board, fault, cause):
@@ -108,6 +109,16 @@ def test_a_fault_in_mid_run_keeps_the_steps_before_it(start_board, fault, cause)
         assert_right(kept)
         assert_safe_in_time(board, RESTART_S.get(fault, 0.0))
         assert_right(acquire(device, INPUTS, MASK))
+
+
+def test_a_hung_main_loop_parks_before_the_restart_even_with_long_slots(start_board):
+    """Short slots soon overflow the delay line, which parks the output by itself."""
+    board = start_board(fault="hang-in-main@100")
+    with open_bench(board.bench) as device:
+        device.configure(theta=12)
+        with pytest.raises(InstrumentFault, match="The board restarted"):
+            acquire(device, INPUTS, MASK)
+    assert_safe_in_time(board)
 
 
 def test_an_unplugged_port_names_the_step_and_the_board_parks_itself(start_board):

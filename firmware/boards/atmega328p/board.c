@@ -1,4 +1,4 @@
-/* The ATmega328P's time: the tick, the watchdog and the main loop. */
+/* The ATmega328P's time: the tick, the two guards against a hang, and the main loop. */
 #include "board.h"
 
 #include <avr/interrupt.h>
@@ -15,6 +15,10 @@
 /* Cycles from the timer's match to the conversion: enough for a UART interrupt in progress and
  * for the entry into the tick's own. */
 #define TICK_LEAD 104u
+
+/* Timer 0 counts from the main loop's last pass. 10 ms is well above the longest sleep, which is a
+ * tick of 4.1 ms, and below the watchdog's 16 ms. */
+#define HANG_COUNT (F_CPU / 1024 / 100)
 
 /* Spend a constant plus exactly `cycles`. */
 static inline void wait_cycles(uint8_t cycles)
@@ -66,9 +70,33 @@ ISR(TIMER1_COMPA_vect, __attribute__((flatten)))
     GPIOR0 |= WORK_PENDING;
 }
 
+static void stop_and_park(void)
+{
+    TIMSK0 = TIMSK1 = 0;
+    TCCR0B = TCCR1B = 0;
+    dac_load(SAFE_CODE);
+    dac_latch();
+}
+
+/* The DAC holds its code through a reset, and the chip then takes 66 ms to start. So park first,
+ * and wait for the watchdog. Its own interrupt would do, but would put the reset off by another
+ * 16 ms when the hang has interrupts off. */
+ISR(TIMER0_COMPA_vect)
+{
+    spi_abandon();
+    stop_and_park();
+    for (;;) {}
+}
+
 void board_start(uint16_t tick_cycles)
 {
     wdt_enable(WDTO_15MS);
+    TCCR0B = _BV(CS02) | _BV(CS00);
+    OCR0A = HANG_COUNT;
+    TCNT0 = 0;
+    TIFR0 = _BV(OCF0A);
+    TIMSK0 = _BV(OCIE0A);
+
     OCR1A = tick_cycles - 1;
     TCNT1 = 0;
     TIFR1 = _BV(OCF1A);
@@ -78,10 +106,7 @@ void board_start(uint16_t tick_cycles)
 
 void board_park(void)
 {
-    TIMSK1 = 0;
-    TCCR1B = 0;
-    dac_load(SAFE_CODE);
-    dac_latch();
+    stop_and_park();
     wdt_disable();
 }
 
@@ -101,7 +126,7 @@ int main(void)
     MCUSR = 0; /* the watchdog cannot be turned off while its reset flag is set */
     board_park();
 
-    TCCR1A = 0; /* a bootloader may have used the timer */
+    TCCR0A = TCCR1A = 0; /* a bootloader may have used the timers */
     uart_begin();
     controller_boot();
 
@@ -111,6 +136,7 @@ int main(void)
         GPIOR0 &= ~WORK_PENDING;
         sei();
         wdt_reset();
+        TCNT0 = 0;
         if (controller_poll())
             continue;
         if (!TCCR1B && board_sending()) { /* no tick will send it */

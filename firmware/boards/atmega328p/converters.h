@@ -27,6 +27,15 @@ static inline uint8_t spi_finish(void)
     return SPDR;
 }
 
+/* Take the bus from code that was cut off in the middle of a transfer. */
+static inline void spi_abandon(void)
+{
+    PORTB |= _BV(ADC_SELECT) | _BV(DAC_SELECT);
+    __builtin_avr_delay_cycles(9 * 16); /* a byte at the ADC's clock, and a bit to spare */
+    (void)SPSR; /* these two reads clear SPIF */
+    (void)SPDR;
+}
+
 /* The MCP3201 allows 1.6 MHz, so it gets 1 MHz. The MCP4921 gets 8 MHz. */
 static inline void adc_select(void)
 {

@@ -19,6 +19,7 @@ static double output, target;
 static avr_cycle_count_t solved_to, sample_at = NEVER, shifted_at = NEVER;
 static uint8_t lines = ALL_LINES, adc_bytes, dac_bytes;
 static uint16_t adc_word, dac_word, dac_input = CODES / 2;
+static bool finished, finish_seen; /* SPIF, and whether SPSR has been read with it set */
 
 static void solve_to(avr_cycle_count_t cycle)
 {
@@ -74,10 +75,27 @@ static void write_port(avr_t *chip, avr_io_addr_t address, uint8_t value, void *
     }
 }
 
+static void finish_if_due(void)
+{
+    if (shifted_at > avr->cycle)
+        return;
+    shifted_at = NEVER;
+    finished = true;
+}
+
+/* SPIF is cleared by reading SPSR while it is set, and then touching SPDR. */
+static void touch_data(void)
+{
+    finish_if_due();
+    if (finish_seen)
+        finished = finish_seen = false;
+}
+
 static void write_data(avr_t *chip, avr_io_addr_t address, uint8_t value, void *unused)
 {
     static const unsigned dividers[] = {4, 16, 64, 128};
-    bool collision = shifted_at != NEVER && chip->cycle < shifted_at;
+    touch_data();
+    bool collision = shifted_at != NEVER;
     if (collision || (chip->data[SPCR] & SPCR_MODE_BITS) != MASTER_MODE_0)
         return;
     unsigned divider = dividers[chip->data[SPCR] & 3] >> (chip->data[SPSR] & SPI2X);
@@ -97,8 +115,7 @@ static void write_data(avr_t *chip, avr_io_addr_t address, uint8_t value, void *
 static uint8_t read_data(avr_t *chip, avr_io_addr_t address, void *unused)
 {
     sample_if_due();
-    if (chip->cycle >= shifted_at)
-        shifted_at = NEVER;
+    touch_data();
     if (lines & ADC_SELECT)
         return 0xFF;
     return adc_bytes == 1 ? adc_word >> 8 : adc_word & 0xFF;
@@ -106,7 +123,9 @@ static uint8_t read_data(avr_t *chip, avr_io_addr_t address, void *unused)
 
 static uint8_t read_status(avr_t *chip, avr_io_addr_t address, void *unused)
 {
-    return (chip->data[SPSR] & SPI2X) | (chip->cycle >= shifted_at ? SPIF : 0);
+    finish_if_due();
+    finish_seen = finished;
+    return (chip->data[SPSR] & SPI2X) | (finished ? SPIF : 0);
 }
 
 void analog_attach(struct analog_options options)
@@ -127,4 +146,5 @@ void analog_reset(void)
 {
     lines = ALL_LINES;
     shifted_at = sample_at = NEVER;
+    finished = finish_seen = false;
 }

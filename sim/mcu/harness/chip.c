@@ -6,7 +6,7 @@
 #include "harness.h"
 #include "sim_elf.h"
 
-enum { TCCR1B = 0x81, RAM_START = 0x100, VECTORS_END = 26 * 4 };
+enum { TIMSK1 = 0x6F, TCCR1B = 0x81, RAM_START = 0x100, VECTORS_END = 26 * 4 };
 
 #define RAM_PAINT 0xA5
 #define JUMP_TO_SELF 0xCFFF
@@ -112,10 +112,16 @@ void chip_run_slice(avr_cycle_count_t cycles)
         step();
 }
 
-void chip_hang(void)
+void chip_hang(enum place where)
 {
-    avr->sreg[S_I] = 0;
-    avr->interrupt_state = 0;
+    if (where == INTERRUPTS_OFF) {
+        avr->sreg[S_I] = 0;
+        avr->interrupt_state = 0;
+    } else { /* a tick masks its own interrupt before it lets the others in */
+        while (chip_ticking() &&
+               !(avr->sreg[S_I] && (avr->data[TIMSK1] ? IN_MAIN : IN_TICK) == where))
+            step();
+    }
     avr->state = cpu_Running;
     avr->pc = avr->flashend - 1;
     memcpy(avr->flash + avr->pc, &(uint16_t){JUMP_TO_SELF}, 2);

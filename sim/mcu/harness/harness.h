@@ -25,13 +25,15 @@ static inline void take_register(avr_io_addr_t address, avr_io_read_t read, avr_
 
 /* chip.c: the processor, and what can be seen of the firmware in it. */
 
+enum place { INTERRUPTS_OFF, IN_TICK, IN_MAIN };
+
 void chip_load(const char *path);
 void chip_restart(double bootloader_s);
 /* Run for this long, or until chip_end_slice() or a reset. */
 void chip_run_slice(avr_cycle_count_t cycles);
 void chip_end_slice(void);
-/* Loop for ever, until a reset. */
-void chip_hang(void);
+/* Run on to that place, and loop there until a reset. */
+void chip_hang(enum place where);
 bool chip_hung(void);
 bool chip_ticking(void);
 /* The firmware has noted that it must stop. */

@@ -109,7 +109,11 @@ static void inject(void)
     else if (!strcmp(fault, "unplug"))
         cable_unplug();
     else if (!strcmp(fault, "hang"))
-        chip_hang();
+        chip_hang(INTERRUPTS_OFF);
+    else if (!strcmp(fault, "hang-in-tick"))
+        chip_hang(IN_TICK);
+    else if (!strcmp(fault, "hang-in-main"))
+        chip_hang(IN_MAIN);
     else if (!strcmp(fault, "real-time"))
         patience_s = 0;
 }
