@@ -15,7 +15,8 @@ from mgrc_hw.bench import open_bench
 from mgrc_hw.experiments.run.comparison import run_models
 from mgrc_hw.experiments.training.baselines import baseline_metrics
 from mgrc_hw.experiments.training.over_seeds import SEEDS, over_seeds
-from mgrc_hw.experiments.training.problems import TaskOptions, load_problem
+from mgrc_hw.experiments.training.problems import load_problem
+from mgrc_hw.experiments.training.task_options import TaskOptions
 
 CYCLES = ("process-network", "rbf-pnn", "pnn")
 CASES: dict[str, tuple[str, str | None, tuple[str, ...], str]] = {

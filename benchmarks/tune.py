@@ -14,12 +14,14 @@ import numpy as np
 from mgrc_hw import open_bench
 from mgrc_hw.cli.commands.tune import CONFIRMED, TRIALS
 from mgrc_hw.experiments.run.single import run_on_bench
-from mgrc_hw.experiments.search.subject import Point
+from mgrc_hw.experiments.search.axes import Point
 from mgrc_hw.experiments.search.trial import make_trial
 from mgrc_hw.experiments.search.workers import pool_for
-from mgrc_hw.experiments.training.problems import TaskOptions, load_problem
+from mgrc_hw.experiments.training.problems import load_problem
+from mgrc_hw.experiments.training.task_options import TaskOptions
 from mgrc_hw.experiments.tune.sampling import make_space
-from mgrc_hw.experiments.tune.tuning import Tuning, bench_venue, tune
+from mgrc_hw.experiments.tune.tuning import Tuning, tune
+from mgrc_hw.experiments.tune.venue import bench_venue
 from mgrc_hw.storage.journal import journalled
 
 BENCH_TRIALS = 400

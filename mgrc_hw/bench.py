@@ -3,6 +3,7 @@
 import importlib
 import os
 import pkgutil
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from mgrc_hw.storage.toml_file import read_toml
 
 BUILT_IN = Path(__file__).parent / "benches"
 VERSION = 1
+Opener = Callable[[], GuardedDevice]
+"""Opens a bench, for work that may turn out to need none, or a fresh one each time."""
 
 
 def open_bench(
@@ -37,7 +40,7 @@ def open_bench(
     calibration is applied, unless `calibration` is False or another of its records, or
     `$MGRC_CALIBRATION` is `off`.
     """
-    name = os.fspath(bench or os.environ.get("MGRC_BENCH") or "sim")
+    name = bench_name(bench)
     path = locate(name)
     if is_session(path):
         recording = open_session(path)
@@ -63,6 +66,10 @@ def open_config(
             device.use(record)
         held.pop_all()
         return device
+
+
+def bench_name(bench: str | os.PathLike[str] | None, otherwise: str = "sim") -> str:
+    return os.fspath(bench or os.environ.get("MGRC_BENCH") or otherwise)
 
 
 def locate(name: str) -> Path:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,13 +81,13 @@ class DeviceInfo:
     def knob(self, name: str) -> Knob | None:
         return next((knob for knob in self.knobs if knob.name == name), None)
 
+    def knobs_by(self, control: Control) -> dict[str, Knob]:
+        return {knob.name: knob for knob in self.knobs if knob.control == control}
+
     def settable(self, values: Mapping[str, float]) -> dict[str, float]:
         """Those of `values` that software can set on this device, as near as their knobs go."""
-        return {
-            name: knob.nearest(value)
-            for name, value in values.items()
-            if (knob := self.knob(name)) and knob.control == "software"
-        }
+        knobs = self.knobs_by("software")
+        return {name: knobs[name].nearest(v) for name, v in values.items() if name in knobs}
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,17 @@ class Finding:
     """None if this bench cannot tell, in which case the remedy says how to check by hand."""
     detail: str
     remedy: str = ""
+
+    @classmethod
+    def judged(cls, step: str, ok: bool, detail: str, remedy: str) -> Self:
+        """A finding that shows its remedy only if it failed."""
+        return cls(step, bool(ok), detail, "" if ok else remedy)
+
+    @classmethod
+    def failed(cls, step: str, fault: Exception) -> Self:
+        """A fault's first sentence is its cause, and the rest its remedy."""
+        cause, _, remedy = str(fault).partition(". ")
+        return cls(step, False, f"{cause.removesuffix('.')}.", remedy)
 
 
 class Device(Protocol):

@@ -1,6 +1,6 @@
 """The options that commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +10,7 @@ from typer import Argument, Option
 from mgrc_hw.errors import BadInput
 
 if TYPE_CHECKING:
-    from mgrc_hw.experiments.training.problems import TaskOptions
+    from mgrc_hw.experiments.training.task_options import TaskOptions
 
 Task = Annotated[
     str,
@@ -98,7 +98,7 @@ class FileFlags:
     read: Read = None
 
     def options(self) -> "TaskOptions":
-        from mgrc_hw.experiments.training.problems import TaskOptions
+        from mgrc_hw.experiments.training.task_options import TaskOptions
 
         given: dict[str, Any] = {
             name: value for name, value in vars(self).items() if value is not None
@@ -142,6 +142,17 @@ class TaskFlags(FileFlags):
     ] = None
 
 
+def refuse_mixed(modes: Mapping[str, set[str]], options: Mapping[str, object]) -> None:
+    """`modes` has the options that go with each way of calling a command. The last needs none."""
+    given, usual = [name for name, value in options.items() if value], list(modes)[-1]
+    mode = next((name for name in modes if name in given), usual)
+    for name in given:
+        if name != mode and name not in modes[mode]:
+            needs = [other for other, takes in modes.items() if name in takes]
+            remedy = f"Add {needs[0]}, or leave it out" if mode == usual else "Leave one out"
+            raise BadInput(f"{name} does not go with {mode}. {remedy}.")
+
+
 def pairs(items: Sequence[str] | None) -> dict[str, str]:
     """Repeated KEY=VALUE options as a mapping."""
     for item in items or ():
@@ -152,11 +163,6 @@ def pairs(items: Sequence[str] | None) -> dict[str, str]:
 
 def overrides(items: Sequence[str] | None) -> dict[str, float | str]:
     """`--set` options, with numbers as numbers."""
-    return {key: _number_or_text(value) for key, value in pairs(items).items()}
+    from mgrc_hw.experiments.overrides import as_value
 
-
-def _number_or_text(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text.strip()
+    return {key: as_value(value) for key, value in pairs(items).items()}

@@ -2,11 +2,10 @@
 
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import rich.box
@@ -15,16 +14,15 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from mgrc_hw import __version__
 from mgrc_hw.errors import BadInput
 from mgrc_hw.progress import Advance, listening
-from mgrc_hw.report.table import Table, cell
-from mgrc_hw.storage.outputs import to_json, write_json
+from mgrc_hw.report.output import Output
+from mgrc_hw.report.table import cell
+from mgrc_hw.storage.outputs import to_json
 
 if TYPE_CHECKING:
     from mgrc_hw.drivers.guard import GuardedDevice
 
-RESULT_VERSION = 1
 LOG_EVERY_S = 5.0
 
 
@@ -41,21 +39,12 @@ def ask(instruction: str) -> None:
         raise BadInput(f"Nobody confirmed: {instruction}")
 
 
-def present(
-    summary: Mapping[str, object],
-    shown: Sequence[str | Table],
-    as_json: bool,
-    folder: Path | None = None,
-) -> None:
-    """Print `summary` as JSON, or `shown` for a reader. With a folder, also save result.json."""
-    summary = {"version": RESULT_VERSION, "package_version": __version__, **summary}
-    if folder:
-        write_json(folder / "result.json", summary)
+def present(output: Output, as_json: bool) -> None:
     if as_json:
-        print(to_json(summary))
+        print(to_json(output.result))
         return
     console = Console(markup=False, highlight=False, emoji=False)
-    for item in shown:
+    for item in output.shown:
         if isinstance(item, str):
             console.print(item, soft_wrap=True)
             continue

@@ -188,8 +188,7 @@ class GuardedDevice:
         return knob
 
     def _is_software(self, name: str) -> bool:
-        knob = self.info.knob(name)
-        return knob is not None and knob.control == "software"
+        return name in self.info.knobs_by("software")
 
     def _require_open(self) -> None:
         if self._closed:

@@ -109,11 +109,6 @@ def probe_level_v(limits: Limits, interval_s: float) -> float:
     )
 
 
-def judged(step: str, ok: bool, detail: str, remedy: str) -> Finding:
-    """A finding that shows its remedy only if it failed."""
-    return Finding(step, bool(ok), detail, "" if ok else remedy)
-
-
 def ramp_down(from_v: float, interval_s: float, limits: Limits, least: int = 8) -> Floats:
     """At least `least` samples that take the output to 0 V within the slew limit."""
     step_v = (limits.max_slew_v_per_s or math.inf) * interval_s

@@ -7,18 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from mgrc_hw.analysis.capacity import ROWS_PER_STATE, Capacity, capacity
-from mgrc_hw.analysis.repeatability import (
-    Ranks,
-    Repeatability,
-    ranks,
-    ranks_of_record,
-    repeatability,
-)
+from mgrc_hw.analysis.ranks import Ranks, ranks, ranks_of_record
+from mgrc_hw.analysis.repeatability import Repeatability, repeatability
 from mgrc_hw.device import Floats
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput
-from mgrc_hw.experiments.training.bench_reservoir import reading_notes, record_task
-from mgrc_hw.experiments.training.encoding import Overrides
+from mgrc_hw.experiments.overrides import Overrides
+from mgrc_hw.experiments.training.bench_reservoir import record_task
 from mgrc_hw.models.folded_ridge import check_width
 from mgrc_hw.storage.reading.files import read_signal
 from mgrc_hw.storage.reading.signal import Signal
@@ -124,7 +119,7 @@ def characterize_bench(
         nodes=recording.nodes,
         capacity=found,
         ranks=ranks(unrelated, ended.reshape(*streams.shape, -1)[:, -1]),
-        notes=[*notes, *setup.encoding.notes, *reading_notes(recording)],
+        notes=[*notes, *setup.encoding.notes, *recording.reading_notes],
         repeatability=agreement,
         settings={**setup.achieved, **setup.encoding.choices},
         session=recording.path,

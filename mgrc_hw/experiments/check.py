@@ -1,17 +1,17 @@
 """First contact with a bench: is it there, wired as its file says, quiet, and safe to leave?"""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
 from mgrc_hw.analysis.response import MAX_LAG_SLOTS, Response, fit_response
+from mgrc_hw.bench import Opener
 from mgrc_hw.device import DeviceInfo, Finding, Floats, Settings
 from mgrc_hw.drivers.drive_check import headroom
 from mgrc_hw.drivers.guard import GuardedDevice
-from mgrc_hw.drivers.player import judged
 from mgrc_hw.errors import InstrumentFault, UnsafeDrive
 from mgrc_hw.masks import make_mask
 from mgrc_hw.storage.recording import Recording
@@ -47,7 +47,7 @@ class _Played(NamedTuple):
     clipped: int
 
 
-def check_bench(connect: Callable[[], GuardedDevice]) -> list[Finding]:
+def check_bench(connect: Opener) -> list[Finding]:
     """Open a bench and try it. The plant is not driven if a step of the instruments has failed."""
     findings: list[Finding] = []
     try:
@@ -59,18 +59,22 @@ def check_bench(connect: Callable[[], GuardedDevice]) -> list[Finding]:
             if device.info.simulated:
                 findings.append(Finding(PARKING, True, "A simulated bench has no output to park."))
     except InstrumentFault as fault:
-        cause, _, remedy = str(fault).partition(". ")
-        step = "test run" if findings else "identity"
-        findings.append(Finding(step, False, f"{cause.removesuffix('.')}.", remedy))
+        findings.append(Finding.failed("test run" if findings else "identity", fault))
     reason = "This bench cannot tell." if passed(findings) else "Not tried."
     done = {finding.step for finding in findings}
     rest = [step for step in (LOOPBACK, LATENCY, NOISE, PARKING) if step not in done]
     return findings + [Finding(step, None, reason) for step in rest]
 
 
-def passed(findings: list[Finding]) -> bool:
+def passed(findings: Sequence[Finding]) -> bool:
     """A step that cannot tell is no failure."""
     return all(finding.ok is None or finding.ok for finding in findings)
+
+
+def require_passed(findings: Sequence[Finding]) -> None:
+    for f in findings:
+        if f.ok is False:
+            raise InstrumentFault(f"The bench failed its check at {f.step}: {f.detail} {f.remedy}")
 
 
 def _identity(info: DeviceInfo) -> Finding:
@@ -125,7 +129,7 @@ def _response(masked_input: Floats, states: Floats, settings: Settings) -> Itera
         yield Finding(LOOPBACK, False, "The reading does not follow the drive.", WIRING)
         return
     yield _loopback(fit, settings["theta"])
-    yield judged(
+    yield Finding.judged(
         LATENCY,
         0 <= fit.lag_slots <= MAX_LATENCY_SLOTS,
         f"The reading lags the drive by {fit.lag_slots} slot(s) of "
@@ -150,7 +154,7 @@ def _loopback(fit: Response, theta: float) -> Finding:
                 "Check that the node is in the path, and its capacitor against time_constant_s."
             )
             return Finding(LOOPBACK, False, f"{detail}.", remedy)
-    return judged(
+    return Finding.judged(
         LOOPBACK,
         abs(math.log(fit.gain)) <= math.log(GAIN_FACTOR) and fit.explained >= LEAST_EXPLAINED,
         f"{detail}.",
@@ -164,13 +168,13 @@ def _noise(states: Floats, eta: float, bits: int | None) -> Finding:
         # Such a loop moves by itself, but smoothly. 0.6745 makes a median a standard deviation.
         noise = float(np.median(np.abs(np.diff(states, 2)))) / 0.6745 / math.sqrt(6)
         detail = f"With no drive, x has {noise:.5f} rms of noise from slot to slot."
-        return judged(NOISE, noise <= allowed, detail, HUM)
+        return Finding.judged(NOISE, noise <= allowed, detail, HUM)
     # The loop amplifies both offset and noise, so each is judged as it enters.
     noise, mean = states.std(), states.mean()
     detail = f"With no drive, x is {mean:.4f} with {noise:.5f} rms of noise, at eta = {eta:.2g}."
     if abs(mean) * (1 - eta) > MAX_OFFSET * eta:
         return Finding(NOISE, False, detail, "Find the offset: the node should rest at 0 V.")
-    return judged(NOISE, noise * math.sqrt(1 - eta**2) <= allowed, detail, HUM)
+    return Finding.judged(NOISE, noise * math.sqrt(1 - eta**2) <= allowed, detail, HUM)
 
 
 def _shaker_steps(device: GuardedDevice) -> Iterator[Finding]:
@@ -190,7 +194,7 @@ def _shaker_steps(device: GuardedDevice) -> Iterator[Finding]:
     unit, noise = device.info.reading.unit, at_rest.std()
     heard = tone > HEARD_RATIO * max(background, 2 * noise / math.sqrt(len(time_s)), 1e-12)
     detail = f"A small tone at {hertz:.3g} Hz moves the reading by {tone:.3g} {unit}".strip()
-    yield judged(LOOPBACK, heard, f"{detail}.", WIRING)
+    yield Finding.judged(LOOPBACK, heard, f"{detail}.", WIRING)
     yield Finding(
         LATENCY,
         None,
@@ -199,7 +203,9 @@ def _shaker_steps(device: GuardedDevice) -> Iterator[Finding]:
     )
     detail = f"With no drive, the reading has {noise:.2g} {unit}".strip()
     remedy = f"Let the beam come to rest. {HUM}"
-    yield judged(NOISE, not heard or tone > QUIET_RATIO * noise, f"{detail} rms of noise.", remedy)
+    yield Finding.judged(
+        NOISE, not heard or tone > QUIET_RATIO * noise, f"{detail} rms of noise.", remedy
+    )
 
 
 def _session_steps(recording: Recording) -> Iterator[Finding]:
@@ -209,7 +215,7 @@ def _session_steps(recording: Recording) -> Iterator[Finding]:
         f"{recording.clipped:,} readings were clipped."
     )
     remedy = "The steps that it holds are whole. Record again for the rest."
-    yield judged("session", recording.complete, detail, remedy)
+    yield Finding.judged("session", recording.complete, detail, remedy)
     settings = recording.settings
     if recording.header.info.plant != "mackey-glass" or settings.get("raw"):
         return

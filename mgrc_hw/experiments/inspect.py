@@ -50,10 +50,7 @@ def _inspect_session(path: Path) -> dict[str, Any]:
     recording = open_session(path)
     header, nodes = recording.header, recording.nodes
     notes = [_STATUS_NOTES[recording.status]] if not recording.complete else []
-    if recording.clipped:
-        notes.append(f"{recording.clipped:,} readings were clipped.")
-    if recording.latched:
-        notes.append(f"The reading was latched through {recording.latched:,} steps.")
+    notes += recording.reading_notes
     return {
         "kind": "session",
         "samples": recording.steps,

@@ -1,22 +1,23 @@
 """`mgrc sweep`: every combination of the values of one or two settings."""
 
-import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mgrc_hw.errors import BadInput
-from mgrc_hw.experiments.search.axes import MAX_POINTS, Axis, Value
+from mgrc_hw.experiments.overrides import Value
+from mgrc_hw.experiments.search.axes import MAX_POINTS, Axis, Grid, points_of
 from mgrc_hw.experiments.search.best import Best, conclude
-from mgrc_hw.experiments.search.subject import Outcome, Point, Subject, nothing_usable, usable_nrmse
-from mgrc_hw.experiments.search.workers import Pool, measure_all
+from mgrc_hw.experiments.search.job import Job
+from mgrc_hw.experiments.search.on_bench import bench_subject
+from mgrc_hw.experiments.search.on_model import model_subject
+from mgrc_hw.experiments.search.subject import Outcome, Subject, nothing_usable, usable_nrmse
+from mgrc_hw.experiments.search.workers import Pool, measure_all, pool_for
 from mgrc_hw.progress import progress
-from mgrc_hw.storage.journal import Journal
+from mgrc_hw.storage.journal import Journal, journalled
 from mgrc_hw.storage.spreadsheet import write_csv
-
-Grid = Mapping[str, Sequence[Value]]
-"""Each swept setting's values. The last setting changes fastest."""
 
 COUNTS = (25, 10)
 """The values that a range gets, with one axis and with two."""
@@ -34,6 +35,7 @@ class Sweep:
     """The index of the best point."""
     best: Best | None
     table: Path
+    folder: Path
 
     def summary(self) -> dict[str, object]:
         return {
@@ -45,7 +47,22 @@ class Sweep:
         }
 
 
-def make_grid(subject: Subject, axes: Sequence[Axis]) -> Grid:
+@contextmanager
+def sweeping(job: Job) -> Iterator[Sweep]:
+    """Measure what the job's folder still lacks. The folder stays locked while it is reported."""
+    with job.device() as device:
+        trial = job.trial
+        subject = bench_subject(device, trial) if device else model_subject(job.model, trial)
+        grid = _grid(subject, job.axes)
+        plan = {**subject.identity, "command": "sweep", "--over": list(grid.items())}
+        with (
+            pool_for(subject, job.cores, job.scheduler) as pool,
+            journalled(job.out, f"sweep-{job.task or 'dynamics'}", plan) as journal,
+        ):
+            yield _sweep(subject, grid, pool, journal)
+
+
+def _grid(subject: Subject, axes: Sequence[Axis]) -> Grid:
     """Without axes, take the two most telling settings, or without a task, the one."""
     free = [Axis(name) for name in subject.ranges if name not in subject.fixed]
     axes = axes or free[: 2 if subject.run else 1]
@@ -58,11 +75,7 @@ def make_grid(subject: Subject, axes: Sequence[Axis]) -> Grid:
     return grid
 
 
-def points_of(grid: Grid) -> list[Point]:
-    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-
-
-def run_sweep(subject: Subject, grid: Grid, pool: Pool, journal: Journal) -> Sweep:
+def _sweep(subject: Subject, grid: Grid, pool: Pool, journal: Journal) -> Sweep:
     points, resumed = points_of(grid), len(journal)
     with progress(f"Sweeping into {journal.folder}", len(points)) as advance:
         outcomes = measure_all(subject, points, pool, journal, advance)
@@ -78,7 +91,7 @@ def run_sweep(subject: Subject, grid: Grid, pool: Pool, journal: Journal) -> Swe
         best = conclude(subject, outcomes[chosen], journal)
     elif not any(outcome.exponents for outcome in outcomes):
         raise nothing_usable(outcomes)
-    return Sweep(subject, grid, outcomes, resumed, chosen, best, table.resolve())
+    return Sweep(subject, grid, outcomes, resumed, chosen, best, table.resolve(), journal.folder)
 
 
 def _values(subject: Subject, axis: Axis, count: int) -> Sequence[Value]:

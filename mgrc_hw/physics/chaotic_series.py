@@ -1,17 +1,14 @@
 """The standard chaotic series. Each function gives `count` samples from a fixed start."""
 
 import numpy as np
-from numba import njit
 
 from mgrc_hw.device import Floats
-
-# No fused multiply-adds: one different rounding would give another machine another series.
-_exact = njit(cache=True, error_model="numpy")
+from mgrc_hw.physics.compiler import exact
 
 KENT_RUN = 1000
 
 
-@_exact
+@exact
 def logistic_kent(count: int) -> Floats:
     """Runs of 1,000 steps of the Kent map with its peak at 0.2, laid end to end.
 
@@ -26,7 +23,7 @@ def logistic_kent(count: int) -> Floats:
     return series
 
 
-@_exact
+@exact
 def henon(count: int) -> Floats:
     """x[k+1] = 1 - 1.4 x[k]^2 + 0.3 x[k-1], from 0."""
     series = np.zeros(count)
@@ -35,10 +32,10 @@ def henon(count: int) -> Floats:
     return series
 
 
-@_exact
-def lorenz_x(count: int) -> Floats:
-    """Lorenz (10, 28, 8/3) from (-0.3, 0.3, 0.3), by Runge-Kutta steps of 0.01."""
-    series, state, h = np.empty(count), np.array([-0.3, 0.3, 0.3]), 0.01
+@exact
+def lorenz_x(count: int, start: tuple[float, float, float] = (-0.3, 0.3, 0.3)) -> Floats:
+    """Lorenz (10, 28, 8/3), by Runge-Kutta steps of 0.01."""
+    series, state, h = np.empty(count), np.array(start), 0.01
     for k in range(count):
         series[k] = state[0]
         a = _lorenz_rate(state)
@@ -48,13 +45,13 @@ def lorenz_x(count: int) -> Floats:
     return series
 
 
-@_exact
+@exact
 def _lorenz_rate(state: Floats) -> Floats:
     x, y, z = state
     return np.array([10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z])
 
 
-@_exact
+@exact
 def mackey_glass_series(count: int) -> Floats:
     """dx/dt = 0.2 x(t-17) / (1 + x(t-17)^10) - 0.1 x from a past of 1.2, once a unit of time."""
     steps = 50
@@ -70,6 +67,6 @@ def mackey_glass_series(count: int) -> Floats:
     return series
 
 
-@_exact
+@exact
 def _production(x: float) -> float:
     return 0.2 * x / (1 + x**10)

@@ -15,8 +15,10 @@ import math
 from dataclasses import astuple, dataclass
 
 import numpy as np
-from numba import njit
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from mgrc_hw.device import Floats
+from mgrc_hw.physics.compiler import exact
 
 # Runge-Kutta step in the beam's own time: over 50 steps to the fastest cross-well swing.
 _LONGEST_STEP = 0.06
@@ -48,10 +50,10 @@ class BeamState:
 class Motion:
     """The response, (samples,) each, at the end of every sample interval."""
 
-    position: NDArray[np.float64]
-    velocity: NDArray[np.float64]
-    acceleration: NDArray[np.float64]
-    stretch: NDArray[np.float64]
+    position: Floats
+    velocity: Floats
+    acceleration: Floats
+    stretch: Floats
     """Natural logarithm of the growth of an infinitesimal perturbation over each interval."""
     sample_interval_s: float
     state: BeamState
@@ -103,7 +105,7 @@ def _drive(
 _Flow = tuple[float, float, float, float]
 
 
-@njit(cache=True)
+@exact
 def _slope(at: _Flow, force: float, damping: float) -> _Flow:
     x, v, dx, dv = at
     return (
@@ -114,15 +116,13 @@ def _slope(at: _Flow, force: float, damping: float) -> _Flow:
     )
 
 
-@njit(cache=True)
+@exact
 def _along(at: _Flow, slope: _Flow, h: float) -> _Flow:
     return at[0] + h * slope[0], at[1] + h * slope[1], at[2] + h * slope[2], at[3] + h * slope[3]
 
 
-@njit(cache=True, nogil=True)
-def _integrate(
-    carried: NDArray[np.float64], drive: NDArray[np.float64], damping: float, h: float, steps: int
-) -> NDArray[np.float64]:
+@exact
+def _integrate(carried: Floats, drive: Floats, damping: float, h: float, steps: int) -> Floats:
     out = np.empty((4, drive.shape[1]))
     y = (carried[0], carried[1], carried[3], carried[4])
     phase = carried[2]

@@ -1,39 +1,35 @@
 """What `mgrc calibrate` says: its JSON, its tables and its report."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.fit import LoopFit
+from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.experiments.calibrate.from_file import FileFit
 from mgrc_hw.experiments.calibrate.record import Calibrated, constants
-from mgrc_hw.report.figures import BLUE, GREY, RED, new_figure, picture, styled
-from mgrc_hw.report.page import Picture, Section, write_page
+from mgrc_hw.report.calibration_figures import (
+    residual,
+    transfer_curve,
+)
+from mgrc_hw.report.output import Output
+from mgrc_hw.report.page import Section
 from mgrc_hw.report.table import Table
-from mgrc_hw.storage.calibrations import Calibration
-
-SHOWN_TIME_CONSTANTS = 60
-MOST_POINTS = 20_000
+from mgrc_hw.storage import calibrations
 
 
-@dataclass(frozen=True)
-class Findings:
-    title: str
-    fit: LoopFit
-    shown: Sequence[str | Table]
-    summary: dict[str, object]
-
-
-def of_file(found: FileFit, path: Path) -> Findings:
+def report_file_fit(folder: Path, found: FileFit, path: Path) -> Output:
     fit = found.fit
     notes = [*found.notes, *_verdict(fit)]
     summary = _summary(fit, fit.parameters) | {"data": path.resolve(), "notes": notes}
-    return Findings(f"The loop in {path.name}", fit, [_parameters(fit.parameters), *notes], summary)
+    shown: list[str | Table] = [_parameters(fit.parameters), *notes]
+    return _reported(folder, f"The loop in {path.name}", fit, Output(summary, shown))
 
 
-def of_bench(result: Calibrated, bench: str) -> Findings:
+def report_calibration(folder: Path, result: Calibrated, bench: str, **more: object) -> Output:
+    """`more` joins the summary."""
     record, fit, previous = result.record, result.fit, result.previous
     notes = _verdict(fit)
     if record.correction:
@@ -62,12 +58,12 @@ def of_bench(result: Calibrated, bench: str) -> Findings:
         "drift": {name: asdict(change) for name, change in result.drift.items()} or None,
         "notes": notes,
     }
-    return Findings(f"Calibration of {bench}", fit, [*shown, f"Record: {result.path}"], summary)
+    output = Output(summary | more, [*shown, f"Record: {result.path}"])
+    return _reported(folder, f"Calibration of {bench}", fit, output)
 
 
-def of_history(
-    records: Mapping[Path, Calibration], in_use: Calibration | None
-) -> tuple[dict[str, object], list[str | Table]]:
+def report_history(device: CalibratedDevice) -> Output:
+    records, in_use = calibrations.history(device.rig), device.calibration
     entries = [
         {"id": record.id, "path": path, "created": record.created.isoformat()}
         | {"in_use": record == in_use}
@@ -75,7 +71,7 @@ def of_history(
         for path, record in records.items()
     ]
     if not records:
-        return {"calibrations": []}, ["This rig has no calibration. Run mgrc calibrate."]
+        return Output({"calibrations": []}, ["This rig has no calibration. Run mgrc calibrate."])
     names = [*constants([*records.values()][-1])][:5]
     rows = [
         (
@@ -85,50 +81,19 @@ def of_history(
         for record in records.values()
     ]
     where = f"* is in use. The records are in {next(iter(records)).parent}."
-    return {"calibrations": entries}, [Table(("Measured", *names), rows), where]
+    return Output({"calibrations": entries}, [Table(("Measured", *names), rows), where])
 
 
-def write_calibration_report(folder: Path, findings: Findings) -> Path:
+def _reported(folder: Path, title: str, fit: LoopFit, output: Output) -> Output:
     sections = [
-        Section("Parameters", findings.shown),
-        Section("Transfer curve", [transfer_curve(findings.fit)]),
-        Section("Residual", [residual(findings.fit)]),
+        Section("Parameters", output.shown),
+        Section("Transfer curve", [transfer_curve(fit)]),
+        Section("Residual", [residual(fit)]),
     ]
-    return write_page(folder, findings.title, sections)
+    return Output(output.summary, [title, *output.shown]).reported(folder, title, sections)
 
 
-@styled()
-def transfer_curve(fit: LoopFit) -> Picture:
-    figure = new_figure(4.4)
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=[2.6, 1])
-    top.plot(fit.curve_input_v, fit.curve_model_v, color=BLUE, label="Mackey-Glass fit")
-    top.plot(fit.curve_input_v, fit.curve_measured_v, "o", color=RED, ms=3.5, label="measured")
-    top.set_ylabel("settled output (V)")
-    top.legend()
-    departure_mv = 1e3 * (fit.curve_measured_v - fit.curve_model_v)
-    bottom.axhline(0, color=GREY, lw=0.6)
-    bottom.plot(fit.curve_input_v, departure_mv, "o-", color=RED, ms=3.5, lw=0.6)
-    bottom.set(xlabel="delayed node + gamma · drive + offset (V)", ylabel="measured - fit (mV)")
-    return picture(figure, "The node's curve, measured with no shape assumed, beside the fit.")
-
-
-@styled()
-def residual(fit: LoopFit) -> Picture:
-    figure = new_figure(4.8)
-    top, bottom = figure.subplots(2)
-    time_ms, time_constant_s = 1e3 * fit.time_s, fit.parameters["time_constant_s"].value
-    shown = fit.time_s - fit.time_s[0] <= SHOWN_TIME_CONSTANTS * (time_constant_s or math.inf)
-    top.plot(time_ms[shown], (fit.node_v - fit.residual_v)[shown], color=BLUE, label="model")
-    top.plot(time_ms[shown], fit.node_v[shown], ".", color=RED, ms=2.5, label="measured")
-    top.set_ylabel("node (V)")
-    figure.legend(loc="outside upper left", ncols=2)
-    thinned = slice(None, None, math.ceil(len(time_ms) / MOST_POINTS))
-    bottom.plot(time_ms[thinned], 1e3 * fit.residual_v[thinned], color=GREY, lw=0.5)
-    bottom.set(xlabel="time from the start of the record (ms)", ylabel="measured - model (mV)")
-    return picture(figure, "Above: the start of the fitted stretch. Below: what is left, over all.")
-
-
-def with_error(estimate: Estimate) -> tuple[str, str]:
+def _with_error(estimate: Estimate) -> tuple[str, str]:
     """The value to the digits that mean something, and its standard error."""
     if estimate.value is None or estimate.stderr is None:
         return "undetermined", "-"
@@ -151,7 +116,7 @@ def _parameters(
     parameters: Mapping[str, Estimate], expected: Mapping[str, float] | None = None
 ) -> Table:
     header = ("Parameter", "Measured", "Standard error")
-    rows = {name: (name, *with_error(estimate)) for name, estimate in parameters.items()}
+    rows = {name: (name, *_with_error(estimate)) for name, estimate in parameters.items()}
     if expected is None:
         return Table(header, list(rows.values()))
     ratios = {n: v / expected[n] for n in expected if (v := parameters[n].value) and expected[n]}

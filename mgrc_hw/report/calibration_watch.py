@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 from rich.console import Console
@@ -11,6 +12,8 @@ from rich.text import Text
 
 from mgrc_hw.device import Floats
 from mgrc_hw.experiments.calibrate.watch import Dial, Reading, Watched
+from mgrc_hw.report.calibration import report_calibration
+from mgrc_hw.report.output import Output
 
 TRACE_ROWS, TRACE_COLUMNS = 11, 68
 NEEDLE_COLUMNS = 12
@@ -22,13 +25,13 @@ def live_dials() -> Iterator[Callable[[Reading], None]]:
     """Redraws in place on a terminal. Anywhere else, each reading is one line."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
-        yield lambda reading: console.print(line(reading), soft_wrap=True)
+        yield lambda reading: console.print(_line(reading), soft_wrap=True)
         return
     with Live(Text("Measuring..."), console=console, auto_refresh=False) as live:
         yield lambda reading: live.update(screen(reading), refresh=True)
 
 
-def line(reading: Reading) -> str:
+def _line(reading: Reading) -> str:
     dials = "; ".join(f"{name} {_numbers(dial)}" for name, dial in reading.dials.items())
     return f"Reading {reading.number}: {dials}. {reading.problem or ''}".strip()
 
@@ -41,10 +44,13 @@ def screen(reading: Reading) -> Text:
     return text.append(f"\n{_trace(reading.states)}\n{reading.problem or ''}")
 
 
-def watch_summary(watched: Watched) -> dict[str, object]:
+def report_watch(folder: Path, watched: Watched, bench: str) -> Output:
     last = watched.last
     dials = {name: {"target": d.target} | asdict(d.measured) for name, d in last.dials.items()}
-    return {"readings": last.number, "on_target": last.on_target, "dials": dials}
+    summary = {"readings": last.number, "on_target": last.on_target, "dials": dials}
+    if watched.calibrated:
+        return report_calibration(folder, watched.calibrated, bench, **summary)
+    return Output(summary, [_line(last), "No calibration was stored."]).saved(folder)
 
 
 def _numbers(dial: Dial) -> str:

@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 from scipy import signal
 
 from mgrc_hw.analysis.chaos.conditioning import condition, resample
 from mgrc_hw.analysis.chaos.orbit import orbit_image
 from mgrc_hw.analysis.chaos.verdict import Verdict
+from mgrc_hw.device import Floats
 from mgrc_hw.experiments.chaos.files import DRAWN_FILES, JudgedFile
 from mgrc_hw.report.figures import BLUE, GREEN, ORANGE, RED, new_figure, picture, styled
-from mgrc_hw.report.page import Picture, Section, write_page
+from mgrc_hw.report.output import Output
+from mgrc_hw.report.page import Picture, Section
 from mgrc_hw.report.table import Table, cell
 
 _COLOURS = {"periodic": BLUE, "quasiperiodic": GREEN, "irregular": ORANGE, "chaotic": RED}
@@ -21,21 +22,26 @@ _MOST_POINTS = 20_000
 _ORBIT_CYCLES, _ORBIT_POINTS_PER_CYCLE = 100, 32
 
 
-def verdict_lines(file: JudgedFile) -> list[str]:
+def report_chaos(folder: Path | None, files: Sequence[JudgedFile], method: str) -> Output:
+    """Without a folder, nothing is drawn or written."""
+    summary = {"method": method, "records": [file.summary() for file in files], "report": None}
+    output = Output(summary, [line for file in files for line in _lines(file)])
+    if folder is None:
+        return output
+    rows = [(file.path, file.channel, _headline(file.verdict)) for file in files]
+    scope = f" Figures are drawn for the first {DRAWN_FILES}." if len(files) > DRAWN_FILES else ""
+    verdicts = Table(["file", "channel", "verdict"], rows)
+    sections = [Section("Verdicts", [f"Method: {method}.{scope}", verdicts])]
+    sections += [_section(file, file.samples) for file in files if file.samples is not None]
+    return output.reported(folder, "Vibration regimes", sections)
+
+
+def _lines(file: JudgedFile) -> list[str]:
     lines = [f"{file.path}: {_headline(file.verdict)}", f"  {file.channel}: {file.verdict.reason}"]
     if evidence := file.verdict.evidence:
         lines.append("  " + ", ".join(f"{name} {cell(value)}" for name, value in evidence.items()))
     others = [f"{n}: {_headline(v)}" for n, v in file.verdicts.items() if n != file.channel]
     return [*lines, f"  Other channels: {'; '.join(others)}"] if others else lines
-
-
-def write_chaos_report(folder: Path, files: Sequence[JudgedFile], method: str) -> Path:
-    rows = [(file.path, file.channel, _headline(file.verdict)) for file in files]
-    scope = f" Figures are drawn for the first {DRAWN_FILES}." if len(files) > DRAWN_FILES else ""
-    overview = [f"Method: {method}.{scope}", Table(["file", "channel", "verdict"], rows)]
-    sections = [Section("Verdicts", overview)]  # type: ignore[arg-type]
-    sections += [_section(file, file.samples) for file in files if file.samples is not None]
-    return write_page(folder, "Vibration regimes", sections)
 
 
 def _headline(verdict: Verdict) -> str:
@@ -44,7 +50,7 @@ def _headline(verdict: Verdict) -> str:
     return f"{verdict.verdict}, {'after ' if verdict.steady_from_sample else ''}a transient"
 
 
-def _section(file: JudgedFile, samples: NDArray[np.float64]) -> Section:
+def _section(file: JudgedFile, samples: Floats) -> Section:
     rows = [(name, _headline(verdict), verdict.reason) for name, verdict in file.verdicts.items()]
     items: list[str | Table | Picture] = [Table(["channel", "verdict", "why"], rows)]
     if evidence := file.verdict.evidence:
@@ -53,7 +59,7 @@ def _section(file: JudgedFile, samples: NDArray[np.float64]) -> Section:
 
 
 @styled()
-def _figure(file: JudgedFile, samples: NDArray[np.float64]) -> Picture:
+def _figure(file: JudgedFile, samples: Floats) -> Picture:
     figure = new_figure(5)
     axes = figure.subplot_mosaic("rrr;sso")
     _draw_record(axes["r"], samples, file)
@@ -78,7 +84,7 @@ def _figure(file: JudgedFile, samples: NDArray[np.float64]) -> Picture:
     return picture(figure, caption)
 
 
-def _draw_record(axes: Axes, samples: NDArray[np.float64], file: JudgedFile) -> None:
+def _draw_record(axes: Axes, samples: Floats, file: JudgedFile) -> None:
     interval = file.sample_interval_s or 1.0
     starts = np.arange(0, len(samples), 1 + len(samples) // _MOST_POINTS)
     extremes = [np.minimum.reduceat(samples, starts), np.maximum.reduceat(samples, starts)]

@@ -7,14 +7,16 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from mgrc_hw.analysis.capacity import Capacity
-from mgrc_hw.analysis.repeatability import RANK_TOLERANCE, Ranks, Repeatability
+from mgrc_hw.analysis.ranks import RANK_TOLERANCE, Ranks
+from mgrc_hw.analysis.repeatability import Repeatability
 from mgrc_hw.experiments.characterize import REPEATS, TAIL, Character
 from mgrc_hw.report.figures import GREY, new_figure, picture, styled
-from mgrc_hw.report.page import Picture, Section, write_page
+from mgrc_hw.report.output import Output
+from mgrc_hw.report.page import Picture, Section
 from mgrc_hw.report.table import Table
 
 
-def headline(character: Character) -> Table:
+def _headline(character: Character) -> Table:
     found, repeats = character.capacity, character.repeatability
     rows: list[tuple[str, object]] = [
         ("Linear memory capacity", found.memory),
@@ -32,11 +34,12 @@ def headline(character: Character) -> Table:
     return Table([character.subject, ""], rows)
 
 
-def write_character_report(folder: Path, character: Character) -> Path:
+def report_character(folder: Path, character: Character) -> Output:
     found = character.capacity
+    shown: list[str | Table] = [_headline(character), *character.notes]
     degrees = [(degree, value, found.reach[degree]) for degree, value in found.by_degree.items()]
     sections = [
-        Section("Result", [headline(character), *character.notes]),
+        Section("Result", shown),
         Section(
             "Capacity",
             [_capacity(found), Table(["Degree", "Capacity", "Longest delay tried"], degrees)],
@@ -48,7 +51,8 @@ def write_character_report(folder: Path, character: Character) -> Path:
             Section("Washout", [_washout(character.repeatability)]),
             Section("Settings", [Table(["Setting", "Value"], list(character.settings.items()))]),
         ]
-    return write_page(folder, f"Character of {character.subject}", sections)
+    output = Output(character.summary(), shown)
+    return output.reported(folder, f"Character of {character.subject}", sections)
 
 
 @styled()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.colors import TwoSlopeNorm
 
-from mgrc_hw.experiments.sweep import Grid
+from mgrc_hw.experiments.search.axes import Grid
 from mgrc_hw.report.figures import BLUE, RED, new_figure, picture, styled
 from mgrc_hw.report.page import Picture
 from mgrc_hw.report.sweep_figures import along, heat_map

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mgrc_hw.report.output import Output
 from mgrc_hw.report.table import Table
 
 SHOWN_CHANNELS = 40
@@ -10,8 +11,11 @@ SHOWN_NODES = 5
 SHOWN_EVENTS = 10
 
 
-def inspection(found: Mapping[str, Any]) -> list[str | Table]:
-    """The result of `inspect_file` as sentences and tables."""
+def report_inspection(found: Mapping[str, Any]) -> Output:
+    return Output(found, _described(found))
+
+
+def _described(found: Mapping[str, Any]) -> list[str | Table]:
     interval_s = found["sample_interval_s"]
     timing = (
         f"{interval_s:.6g} s apart ({1 / interval_s:.6g} Hz)" if interval_s else "interval unknown"

@@ -28,6 +28,9 @@ FRAME_S = 0.25
 @contextmanager
 def live_window(problem: Problem, folder: Path) -> Iterator[None]:
     """Follow the session that the body writes. At a terminal, the window stays until closed."""
+    if problem.measured:  # No bench is driven, so there is no session.
+        yield
+        return
     viewer = multiprocessing.get_context("spawn").Process(
         target=_show, args=(problem, folder / SESSION), daemon=True
     )

@@ -1,13 +1,15 @@
 """The report of `mgrc run`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mgrc_hw.experiments.run.single import Run
+from mgrc_hw.experiments.run.comparison import summary
+from mgrc_hw.experiments.run.result import Run
 from mgrc_hw.experiments.training.baselines import TAPS, baseline_metrics
 from mgrc_hw.models.process_network.networks import ProcessNetwork
 from mgrc_hw.report import run_figures
-from mgrc_hw.report.page import Section, write_page
+from mgrc_hw.report.output import Output
+from mgrc_hw.report.page import Section
 from mgrc_hw.report.scores import score_table
 from mgrc_hw.report.table import Table
 
@@ -24,16 +26,20 @@ def scores(*runs: Run) -> Table:
         free = run.free_run
         closed = {"free_nrmse": free.nrmse, "valid_steps": free.valid_steps} if free else {}
         rows[run.label] = run.evaluation.metrics | closed
-    baselines = baseline_metrics(runs[0].problem, runs[0].linear)
-    return score_table(rows | {f"{name} baseline": each for name, each in baselines.items()})
+    return score_table(rows, baseline_metrics(runs[0].problem, runs[0].linear))
 
 
-def notes(*runs: Run) -> list[str]:
+def _notes(*runs: Run) -> list[str]:
     return list(dict.fromkeys(note for run in runs for note in run.notes))
 
 
-def write_run_report(folder: Path, *runs: Run) -> Path:
+def report_run(folder: Path, runs: Sequence[Run]) -> Output:
     """The runs share one problem."""
+    output = Output(summary(runs), [title(*runs), scores(*runs), *_notes(*runs)])
+    return output.reported(folder, title(*runs), sections(*runs))
+
+
+def sections(*runs: Run) -> list[Section]:
     problem = runs[0].problem
     unit = "steps" if problem.cases is None else "cases"
     method = (
@@ -43,10 +49,10 @@ def write_run_report(folder: Path, *runs: Run) -> Path:
     )
     together = [run_figures.error_rates(runs)] if problem.conditions else []
     together += [run_figures.free_runs(runs)] if problem.free_steps else []
-    sections = [Section("Result", [scores(*runs), *notes(*runs), method, *together])]
+    found = [Section("Result", [scores(*runs), *_notes(*runs), method, *together])]
     for run in runs:
-        sections += _sections(run, f": {_subject(run)}" if len(runs) > 1 else "")
-    return write_page(folder, title(*runs), sections)
+        found += _sections(run, f": {_subject(run)}" if len(runs) > 1 else "")
+    return found
 
 
 def _subject(run: Run) -> str:

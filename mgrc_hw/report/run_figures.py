@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from mgrc_hw.experiments.run.single import SHOWN_STEPS, Run, excerpt
+from mgrc_hw.experiments.run.result import SHOWN_STEPS, Run, excerpt
 from mgrc_hw.experiments.training.free_running import VALID_ERROR, series_of
 from mgrc_hw.report.figures import GREY, RED, new_figure, picture, styled
 from mgrc_hw.report.page import Picture

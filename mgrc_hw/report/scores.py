@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from mgrc_hw.report.table import Table
 from mgrc_hw.tasks.chaotic import TOLERANCE
 
+Scores = Mapping[str, Mapping[str, float | None]]
 _COLUMNS = {
     "nrmse": "NRMSE",
     "rmse": "RMSE",
@@ -16,8 +17,9 @@ _COLUMNS = {
 }
 
 
-def score_table(scores: Mapping[str, Mapping[str, float | None]]) -> Table:
-    """A row for each model, and a column for each metric that some model has."""
+def score_table(models: Scores, baselines: Scores) -> Table:
+    """A row for each, and a column for each metric that some of them has."""
+    scores = {**models, **{f"{name} baseline": each for name, each in baselines.items()}}
     keys = [key for key in _COLUMNS if any(m.get(key) is not None for m in scores.values())]
     rows = [[name, *(_shown(key, m.get(key)) for key in keys)] for name, m in scores.items()]
     return Table(["", *(_COLUMNS[key] for key in keys)], rows)

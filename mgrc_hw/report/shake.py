@@ -12,25 +12,41 @@ from mgrc_hw.experiments.shake.regime_map import DIRECTIONS, RegimeMap
 from mgrc_hw.experiments.shake.regimes import REGIMES, Response
 from mgrc_hw.report import figures
 from mgrc_hw.report.figures import BLUE, GREY, RED, new_figure, picture, styled
-from mgrc_hw.report.page import Picture, Section, write_page
+from mgrc_hw.report.output import Output
+from mgrc_hw.report.page import Picture, Section
 from mgrc_hw.report.table import Table
 
 SHOWN_CYCLES, ORBIT_CYCLES, MOST_CYCLES = 25, 120, 5000
 _COLOURS = (figures.SKY, BLUE, figures.SKY, figures.GREEN, RED, figures.PURPLE, GREY, "#e1e4e8")
 
 
-def shake_lines(shake: Shake) -> list[str]:
+def report_shake(folder: Path, shake: Shake) -> Output:
+    sections = [Section("Result", [*_shake_lines(shake), _portrait(shake.response)])]
+    if shake.readings:
+        sections.append(Section("As it ran", [_timeline(shake)]))
+    output = Output(shake.summary(), _shake_lines(shake))
+    return output.reported(folder, f"Shaking {shake.recording.header.bench}", sections)
+
+
+def report_map(found: RegimeMap) -> Output:
+    sections = [
+        Section("Regime map", [_map(found), *_map_lines(found)]),
+        Section("One point of each regime", [*map(_portrait, found.examples())]),
+    ]
+    output = Output(found.summary(), _map_lines(found))
+    return output.reported(found.folder, "Regimes of the shaker", sections)
+
+
+def _shake_lines(shake: Shake) -> list[str]:
     lines = [f"{_name(shake.response)}. {shake.response.verdict.reason}"]
     if shake.held and shake.readings:
         tones = len({reading.tone for reading in shake.readings})
         share = f"Judged chaotic {shake.chaotic_share:.0%} of the time. Tones tried: {tones}."
         lines = [share, f"The longest stay: {lines[0]}"]
-    if shake.recording.clipped:
-        lines.append(f"{shake.recording.clipped:,} readings were clipped.")
-    return lines
+    return [*lines, *shake.recording.reading_notes]
 
 
-def map_lines(found: RegimeMap) -> list[str | Table]:
+def _map_lines(found: RegimeMap) -> list[str | Table]:
     rows = [(regime, f"{share:.0%}") for regime, share in found.shares.items()]
     lines: list[str | Table] = [
         Table(["Regime", "Share of the points"], rows),
@@ -39,21 +55,6 @@ def map_lines(found: RegimeMap) -> list[str | Table]:
     if any(point["clipped_in_row"] for point in found.points):
         lines.append("Some readings were clipped. Widen the input range.")
     return lines
-
-
-def write_shake_report(folder: Path, shake: Shake) -> Path:
-    sections = [Section("Result", [*shake_lines(shake), _portrait(shake.response)])]
-    if shake.readings:
-        sections.append(Section("As it ran", [_timeline(shake)]))
-    return write_page(folder, f"Shaking {shake.recording.header.bench}", sections)
-
-
-def write_map_report(folder: Path, found: RegimeMap) -> Path:
-    sections = [
-        Section("Regime map", [_map(found), *map_lines(found)]),
-        Section("One point of each regime", [*map(_portrait, found.examples())]),
-    ]
-    return write_page(folder, "Regimes of the shaker", sections)
 
 
 def _name(response: Response) -> str:

@@ -1,19 +1,18 @@
 """The report of `mgrc sweep`."""
 
 from collections import Counter
-from pathlib import Path
 
+from mgrc_hw.experiments.search.job import Job
 from mgrc_hw.experiments.sweep import Sweep
 from mgrc_hw.report import dynamics
-from mgrc_hw.report.page import Picture, Section, write_page
+from mgrc_hw.report.output import Output
+from mgrc_hw.report.page import Picture, Section
 from mgrc_hw.report.sweep_best import describe_best
 from mgrc_hw.report.sweep_figures import error_figure
 from mgrc_hw.report.table import Table, cell
-from mgrc_hw.storage.journal import Journal
 
 
-def write_sweep_report(journal: Journal, sweep: Sweep) -> tuple[Path, list[str | Table]]:
-    """The report's path, and what to show in the terminal."""
+def report_sweep(job: Job, sweep: Sweep) -> Output:
     outcomes, best = sweep.outcomes, sweep.best
     what = best.run.problem.task if best else "Dynamics"
     title = f"{what} on {sweep.subject.name}, over {' and '.join(sweep.grid)}"
@@ -26,9 +25,9 @@ def write_sweep_report(journal: Journal, sweep: Sweep) -> tuple[Path, list[str |
         sections.append(Section("Dynamics", [*_dynamics(sweep), dynamics.METHOD]))
     held = [row for row in sweep.subject.defaults.items() if row[0] not in sweep.grid]
     sections.append(Section("Other settings", [Table(["Setting", "Value"], held)]))
-    journal.fresh("report.html")
-    report = write_page(journal.folder, title, sections)
-    return report, [title, *result, f"Every point: {sweep.table}", f"Report: {report}"]
+    summary = job.summary(sweep.subject) | sweep.summary()
+    output = Output(summary, [title, *result, f"Every point: {sweep.table}"])
+    return output.reported(sweep.folder, title, sections)
 
 
 def _marked(sweep: Sweep) -> list[str]:

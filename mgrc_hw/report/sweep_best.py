@@ -1,13 +1,14 @@
 """The chosen point of a sweep or a search, as the terminal and the report show it."""
 
 from mgrc_hw.experiments.search.best import Best
-from mgrc_hw.report.run import scores, write_run_report
+from mgrc_hw.report.page import write_page
+from mgrc_hw.report.run import scores, sections, title
 from mgrc_hw.report.table import Table
 
 
 def describe_best(best: Best) -> list[str | Table]:
     """Also writes the report of its run."""
-    write_run_report(best.folder, best.run)
+    write_page(best.folder, title(best.run), sections(best.run))
     line = " ".join(f"--set {name}={value}" for name, value in best.settings.items())
     return [
         f"The best validation NRMSE is {best.validation_nrmse:.4g}. Only that point met the test "

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from mgrc_hw.device import Floats
-from mgrc_hw.experiments.search.axes import Value
-from mgrc_hw.experiments.sweep import Grid
+from mgrc_hw.experiments.overrides import Value
+from mgrc_hw.experiments.search.axes import Grid
 from mgrc_hw.report.figures import BLUE, RED, new_figure, picture, styled
 from mgrc_hw.report.page import Picture
 from mgrc_hw.report.table import cell

@@ -1,26 +1,24 @@
 """The report of `mgrc tune`."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 
 from mgrc_hw.experiments.search.axes import Range
+from mgrc_hw.experiments.search.job import Job
 from mgrc_hw.experiments.search.subject import usable_nrmse
 from mgrc_hw.experiments.tune.tuning import Tuning
 from mgrc_hw.report.figures import BLUE, GREY, RED, new_figure, picture, styled
-from mgrc_hw.report.page import Picture, Section, write_page
+from mgrc_hw.report.output import Output
+from mgrc_hw.report.page import Picture, Section
 from mgrc_hw.report.sweep_best import describe_best
 from mgrc_hw.report.table import Table, cell
-from mgrc_hw.storage.journal import Journal
 
 COLUMNS = 3
 
 
-def write_tune_report(journal: Journal, tuning: Tuning) -> tuple[Path, list[str | Table]]:
-    """The report's path, and what to show in the terminal."""
-    venue = tuning.venue
-    title = f"{tuning.best.run.problem.task} tuned on {(venue.bench or venue.searched).name}"
+def report_tuning(job: Job, tuning: Tuning) -> Output:
+    title = f"{job.task} tuned on {tuning.venue.subject.name}"
     result = [*_course(tuning), *tuning.notes, *describe_best(tuning.best)]
     ranges = [
         (name, f"{span.low:.4g} to {span.high:.4g}" if isinstance(span, Range) else _listed(span))
@@ -29,9 +27,8 @@ def write_tune_report(journal: Journal, tuning: Tuning) -> tuple[Path, list[str 
     search = Section(
         "Search", [_progress(tuning), _slices(tuning), Table(["Setting", "Searched"], ranges)]
     )
-    journal.fresh("report.html")
-    report = write_page(journal.folder, title, [Section("Result", result), search])
-    return report, [title, *result, f"Report: {report}"]
+    output = Output(job.summary(tuning.venue.subject) | tuning.summary(), [title, *result])
+    return output.reported(tuning.folder, title, [Section("Result", result), search])
 
 
 def _listed(values: tuple[object, ...]) -> str:

@@ -10,11 +10,9 @@ from typing import Any
 import filelock
 
 from mgrc_hw.errors import BadInput, StorageError, UnsafeDrive
-from mgrc_hw.storage.outputs import output_folder, to_json
+from mgrc_hw.storage.outputs import REPORT, RESULT, output_folder, to_json
 
 FILE = "journal.db"
-RESULT = "result.json"
-"""A job is finished once its folder holds this."""
 APPLICATION_ID = int.from_bytes(b"MGRJ")
 VERSION = 1
 _SCHEMA = f"""
@@ -68,11 +66,12 @@ def journalled(out: Path | None, name: str, plan: Mapping[str, object]) -> Itera
         if (folder / RESULT).exists():
             raise BadInput(
                 f"The job in {folder} is finished. Results are never overwritten: read its "
-                "report.html, or choose another --out."
+                f"{REPORT}, or choose another --out."
             )
         with _alone_in(folder), _database(folder / FILE) as database:
             _agree(database, json.loads(to_json(plan)), folder)
             journal = Journal(folder, database)
+            journal.fresh(REPORT)
             try:
                 yield journal
             except BaseException as error:

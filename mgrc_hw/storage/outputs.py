@@ -13,6 +13,9 @@ import numpy as np
 
 from mgrc_hw.errors import BadInput, StorageError
 
+REPORT, RESULT = "report.html", "result.json"
+"""In a command's folder. The result is written last, and so marks the work as finished."""
+
 
 def claim(path: Path) -> None:
     """Create `path`, empty, unless it exists."""

@@ -72,6 +72,17 @@ class Recording:
     def complete(self) -> bool:
         return self.status == "complete"
 
+    @property
+    def reading_notes(self) -> list[str]:
+        """Sentences on the readings that cannot be trusted, if there are any."""
+        notes = []
+        if self.clipped:
+            share = self.clipped / (self.steps * self.nodes)
+            notes.append(f"{self.clipped:,} readings ({share:.2%}) were clipped.")
+        if self.latched:
+            notes.append(f"The reading was latched through {self.latched:,} steps.")
+        return notes
+
     def __repr__(self) -> str:
         size = f"{self.steps:,} of {len(self.planned_inputs):,} steps, {self.nodes} nodes"
         return f"<Recording on {self.header.bench}: {size}, {self.status}>"

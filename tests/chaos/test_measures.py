@@ -9,11 +9,11 @@ from scipy import signal
 from mgrc_hw.analysis.chaos.determinism import nonlinear_determinism
 from mgrc_hw.analysis.chaos.lines import peel_lines
 from mgrc_hw.analysis.chaos.orbit import IMAGE_PIXELS, mutual_information_lag, orbit_image
-from mgrc_hw.tasks.vibration.tang import lorenz_x
+from mgrc_hw.physics.chaotic_series import lorenz_x
 
 
 def test_mutual_information_lag_of_lorenz_x_is_the_textbook_sixth_of_a_time_unit():
-    assert 15 <= mutual_information_lag(lorenz_x(), 60) <= 19
+    assert 15 <= mutual_information_lag(lorenz_x(13_000)[3000:], 60) <= 19
 
 
 def test_a_noisy_sine_is_lagged_by_a_quarter_period():

@@ -10,9 +10,9 @@ from scipy import signal
 from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.errors import BadInput
+from mgrc_hw.physics.chaotic_series import lorenz_x
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
 from mgrc_hw.tasks.vibration import beam_runs
-from mgrc_hw.tasks.vibration.tang import lorenz_x
 
 INTERVAL_S = 5e-4
 TIME_S = INTERVAL_S * np.arange(8000)
@@ -80,7 +80,7 @@ def test_other_chaotic_systems_are_chaotic():
     for _ in range(1000):
         logistic.append(3.99 * logistic[-1] * (1 - logistic[-1]))
     assert judge_record(logistic).verdict == "chaotic"
-    assert judge_record(lorenz_x()).verdict == "chaotic"
+    assert judge_record(lorenz_x(13_000)[3000:]).verdict == "chaotic"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mgrc_hw.analysis.capacity import capacity
-from mgrc_hw.analysis.repeatability import ranks_of_record, repeatability
+from mgrc_hw.analysis.ranks import ranks_of_record
+from mgrc_hw.analysis.repeatability import repeatability
 
 DRAWS = {
     "uniform": lambda rng, n: rng.uniform(-1, 1, n),

@@ -12,7 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from mgrc_hw import load_model, open_session
 from mgrc_hw.bench import locate
 from mgrc_hw.experiments.run.running_score import RunningScore
-from mgrc_hw.experiments.training.problems import TaskOptions, load_problem
+from mgrc_hw.experiments.training.problems import load_problem
+from mgrc_hw.experiments.training.task_options import TaskOptions
 
 SMALL = ("--set", "nodes=50", "--json")
 SHORT = ("run", "narma10", "--train", 500, "--test", 200, *SMALL)

@@ -14,7 +14,7 @@ from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.experiments.search.axes import parse_axes
 from mgrc_hw.experiments.search.on_bench import bench_subject
 from mgrc_hw.experiments.search.trial import make_trial
-from mgrc_hw.experiments.training.problems import TaskOptions
+from mgrc_hw.experiments.training.task_options import TaskOptions
 from mgrc_hw.experiments.tune.tuning import FINAL_STREAMS
 from tests.search.small import HERE, SMALL, as_options
 

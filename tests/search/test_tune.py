@@ -1,7 +1,6 @@
 import math
 import sqlite3
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from mgrc_hw.drivers.backends.sim import Simulator
 from mgrc_hw.experiments.search.axes import Range, parse_axes
 from mgrc_hw.experiments.search.subject import Outcome, Subject
-from mgrc_hw.experiments.search.workers import on_cores
+from mgrc_hw.experiments.search.workers import in_turn
 from mgrc_hw.experiments.tune.sampling import make_space, search
 from mgrc_hw.storage.journal import journalled
 from tests.search.small import HERE, SMALL
@@ -35,7 +34,7 @@ def bowl(measured):
 def searched(subject, over, trials):
     space = make_space(subject, parse_axes(over))
     with journalled(Path("search"), "", {}) as journal:
-        return search(subject, space, trials, 0, partial(on_cores, 1), journal)
+        return search(subject, space, trials, 0, in_turn, journal)
 
 
 def test_the_search_starts_at_the_defaults_and_finds_the_floor_of_a_bowl():

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mgrc_hw.analysis.chaos.conditioning import Trace
 from mgrc_hw.analysis.chaos.determinism import variational_determinism
 from mgrc_hw.analysis.chaos.lines import Lines, peel_lines, without_harmonics
 from mgrc_hw.analysis.chaos.recurrence import Recurrence, coloured_power
+from mgrc_hw.device import Floats
 
 # Shares of a window's power.
 EXACT_MISMATCH = 5e-4
@@ -91,7 +91,7 @@ def _commensurate(lines: Lines) -> bool:
     strongest = lines.frequencies[shares.argmax()]
     for order in range(1, 10):
         highest = max(5 if order <= 3 else 1, 0.5 / strongest)
-        comb: NDArray[np.float64] = np.arange(1, highest * order + 1) * strongest / order
+        comb: Floats = np.arange(1, highest * order + 1) * strongest / order
         comb = np.abs(comb - np.round(comb))
         misses = np.abs(lines.frequencies[strong, None] - comb).min(axis=1) * bins
         if shares[strong] @ misses**2 < _LINE_TOLERANCE_BINS**2:

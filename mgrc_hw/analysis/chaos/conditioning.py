@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
+
+from mgrc_hw.device import Floats
 
 SAMPLES_PER_CYCLE = 10
 """Faster records are slowed to this, which keeps five harmonics and sheds most white noise."""
@@ -23,7 +24,7 @@ _STRONGEST_HUM = 0.15
 class Trace:
     """A conditioned record, or a stretch of one."""
 
-    values: NDArray[np.float64]
+    values: Floats
     cycle: float
     """Values in one cycle at the typical frequency, which need not be the drive's."""
     stride: float
@@ -37,7 +38,7 @@ class Trace:
         return Trace(self.values[span], self.cycle, self.stride)
 
 
-def condition(record: NDArray[np.float64], sample_interval_s: float | None) -> Trace:
+def condition(record: Floats, sample_interval_s: float | None) -> Trace:
     """Remove offset, slope and mains hum, and resample to at most `SAMPLES_PER_CYCLE`."""
     values = detrend(record / np.abs(record).max(), 1)
     if sample_interval_s is not None:
@@ -63,17 +64,17 @@ def windows(trace: Trace) -> list[slice]:
     return [slice(start, start + length) for start in starts.tolist()]
 
 
-def resample(values: NDArray[np.float64], count: int) -> NDArray[np.float64]:
+def resample(values: Floats, count: int) -> Floats:
     """Band-limited resampling. Mirrored ends do not ring, and white noise stays white."""
     return fft.idct(fft.dct(values, norm="forward")[:count], n=count, norm="forward")
 
 
-def detrend(values: NDArray[np.float64], degree: int) -> NDArray[np.float64]:
+def detrend(values: Floats, degree: int) -> Floats:
     basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(values)), degree)
     return values - basis @ np.linalg.solve(basis.T @ basis, basis.T @ values)
 
 
-def _typical_frequency(values: NDArray[np.float64]) -> float:
+def _typical_frequency(values: Floats) -> float:
     """Median frequency, in cycles a sample, of what stands above the noise floor.
 
     Power is weighted by frequency, so that drift and slow hops between wells do not set the scale.
@@ -87,13 +88,13 @@ def _typical_frequency(values: NDArray[np.float64]) -> float:
     if raised.any():
         power = power * raised
 
-    def quantile(weight: NDArray[np.float64], share: float) -> float:
+    def quantile(weight: Floats, share: float) -> float:
         return float(frequency[np.searchsorted(np.cumsum(weight), share * weight.sum())])
 
     return quantile(power * np.minimum(frequency, quantile(power, 0.97)), 0.5)
 
 
-def _without_hum(values: NDArray[np.float64], sample_interval_s: float) -> NDArray[np.float64]:
+def _without_hum(values: Floats, sample_interval_s: float) -> Floats:
     """Subtract a weak line at a mains frequency or at its alias. A strong one is the signal."""
     taper = np.hanning(len(values))
     size = fft.next_fast_len(_PADDING * len(values))

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft, special
 
 from mgrc_hw.analysis.chaos.lines import peel_lines
 from mgrc_hw.analysis.embedding import delay_embed
+from mgrc_hw.device import Floats
 
 _LINEAR_TAPS, _STATE_TAPS = 8, 5
 _LONGEST, _ROWS_TO_SPARE = 4000, 500
@@ -35,7 +35,7 @@ class Determinism:
         return self.significance > self.required and not one_sided
 
 
-def nonlinear_determinism(values: NDArray[np.float64]) -> Determinism:
+def nonlinear_determinism(values: Floats) -> Determinism:
     """Predict each value from its neighbours, linearly and with a cubic, forwards and backwards."""
     rows = _delays(values)
     if len(rows) >= _ROWS_TO_SPARE:
@@ -53,9 +53,7 @@ def nonlinear_determinism(values: NDArray[np.float64]) -> Determinism:
     return _pooled(tests, len(rows))
 
 
-def variational_determinism(
-    orbit: NDArray[np.float64], difference: NDArray[np.float64]
-) -> Determinism:
+def variational_determinism(orbit: Floats, difference: Floats) -> Determinism:
     """Whether the gap between two passes evolves by a law that depends on where the orbit is.
 
     A perturbation of a nonlinear system does. Hum, or noise added by the sensor, does not.
@@ -70,7 +68,7 @@ def variational_determinism(
     return _pooled(tests, len(rows))
 
 
-def is_hump(values: NDArray[np.float64]) -> bool:
+def is_hump(values: Floats) -> bool:
     """Whether the spectrum falls below its middle, and tenfold above it.
 
     The motion of a resonant structure does. A sensor's own noise is flat, or only falls.
@@ -84,13 +82,13 @@ def is_hump(values: NDArray[np.float64]) -> bool:
     return len(below) > 0 and bool(core.mean() > max(below.mean(), 10 * above.mean()))
 
 
-def _delays(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def _delays(values: Floats) -> Floats:
     values = values[-_LONGEST:]
     dither = np.random.default_rng(0).normal(0, _DITHER, len(values))
     return delay_embed(values / values.std() + dither, _LINEAR_TAPS + 1, 1)
 
 
-def _state(rows: NDArray[np.float64], components: int) -> NDArray[np.float64]:
+def _state(rows: Floats, components: int) -> Floats:
     """Leading principal components of the values just before the last of each row."""
     recent = rows[:, -_STATE_TAPS - 1 : -1]
     recent = recent - recent.mean(axis=0)
@@ -98,11 +96,11 @@ def _state(rows: NDArray[np.float64], components: int) -> NDArray[np.float64]:
     return np.clip(state / state.std(axis=0), -3, 3)  # or a cubic would fit each outlier
 
 
-def _products(state: NDArray[np.float64], degree: int) -> NDArray[np.float64]:
+def _products(state: Floats, degree: int) -> Floats:
     return state[:, list(combinations_with_replacement(range(state.shape[1]), degree))].prod(axis=2)
 
 
-def _f_test(rows: NDArray[np.float64], terms: NDArray[np.float64]) -> tuple[float, float]:
+def _f_test(rows: Floats, terms: Floats) -> tuple[float, float]:
     """Gain and significance of adding `terms` to a linear predictor of each row's last value."""
     linear = np.column_stack([rows[:, :-1], np.vander(np.linspace(-1, 1, len(rows)), 2)])
     added, free = terms.shape[1], len(rows) - linear.shape[1] - terms.shape[1]

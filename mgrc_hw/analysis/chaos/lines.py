@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 
 from mgrc_hw.analysis.chaos.conditioning import detrend
+from mgrc_hw.device import Floats
 
 _PADDING = 8
 
 
 @dataclass(frozen=True)
 class Lines:
-    frequencies: NDArray[np.float64]
+    frequencies: Floats
     """In cycles a sample."""
-    powers: NDArray[np.float64]
-    remainder: NDArray[np.float64]
+    powers: Floats
+    remainder: Floats
 
 
-def peel_lines(values: NDArray[np.float64]) -> Iterator[Lines]:
+def peel_lines(values: Floats) -> Iterator[Lines]:
     """Fit one sinusoid, then two, and so on, each time adding the tallest peak that is left.
 
     Every fit includes a parabola for drift, and takes one Gauss-Newton step in all frequencies.
@@ -45,7 +45,7 @@ def peel_lines(values: NDArray[np.float64]) -> Iterator[Lines]:
         yield Lines(frequencies, np.abs(amplitudes) ** 2 / 2, remainder)
 
 
-def without_harmonics(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def without_harmonics(values: Floats) -> Floats:
     """Subtract the strongest tone and its first harmonics, letting each change slowly."""
     frequency = next(peel_lines(values)).frequencies[0]
     waves = np.exp(2j * np.pi * frequency * np.outer(np.arange(len(values)), np.arange(6)))
@@ -55,7 +55,7 @@ def without_harmonics(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return values - basis @ _solve(basis, values)
 
 
-def _solve(basis: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.float64]:
+def _solve(basis: Floats, values: Floats) -> Floats:
     # A trace of ridge keeps two lines that meet from cancelling at huge amplitudes.
     gram = basis.T @ basis + 1e-7 * len(values) * np.eye(basis.shape[1])
     return np.asarray(np.linalg.solve(gram, basis.T @ values), dtype=np.float64)

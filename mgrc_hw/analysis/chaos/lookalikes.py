@@ -3,12 +3,12 @@
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import signal
 
 from mgrc_hw.analysis.chaos.conditioning import WINDOW_CYCLES, Trace, detrend
 from mgrc_hw.analysis.chaos.lines import peel_lines
 from mgrc_hw.analysis.embedding import delay_embed
+from mgrc_hw.device import Floats
 
 _TAPS, _EDGE = 8, 4
 _LONGEST = 4000
@@ -28,7 +28,7 @@ def has_lone_jump(trace: Trace) -> bool:
     return bool(error.max() > (2 + 250 / len(error)) * error[elsewhere].max())
 
 
-def phase_modulation(trace: Trace) -> NDArray[np.float64] | None:
+def phase_modulation(trace: Trace) -> Floats | None:
     """The phase, if it swings while the size stays. In a nonlinear oscillator they go together."""
     values = detrend(trace.values[-_LONGEST:], 1)
     margin = len(values) // 10
@@ -38,7 +38,7 @@ def phase_modulation(trace: Trace) -> NDArray[np.float64] | None:
     return phase if ripple < 0.12 and phase.std() > max(0.2, 5 * ripple) else None
 
 
-def is_one_tone(values: NDArray[np.float64]) -> bool:
+def is_one_tone(values: Floats) -> bool:
     return bool(next(peel_lines(values)).remainder.var() < 0.05 * values.var())
 
 

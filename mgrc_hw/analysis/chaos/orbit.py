@@ -1,12 +1,13 @@
 """The picture of a record: its delay orbit at the first minimum of the mutual information."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from mgrc_hw.analysis.chaos.conditioning import Trace, detrend, resample
 from mgrc_hw.analysis.chaos.recurrence import Recurrence
 from mgrc_hw.analysis.embedding import delay_embed
+from mgrc_hw.device import Floats
+from mgrc_hw.physics.compiler import exact
 
 IMAGE_PIXELS = 64
 _POINTS_PER_CYCLE = 32
@@ -14,7 +15,7 @@ _POINTS_PER_CYCLE = 32
 _LARGEST_ZOOM = 4
 
 
-def mutual_information_lag(series: NDArray[np.float64], longest: int) -> int:
+def mutual_information_lag(series: Floats, longest: int) -> int:
     """First minimum of the mutual information (Fraser and Swinney), or `longest` if it has none.
 
     A minimum has to hold for half as long again, which steps over the ripple of a histogram.
@@ -28,7 +29,7 @@ def mutual_information_lag(series: NDArray[np.float64], longest: int) -> int:
     )
 
 
-def orbit_image(series: NDArray[np.float64], longest_lag: int) -> NDArray[np.float32]:
+def orbit_image(series: Floats, longest_lag: int) -> NDArray[np.float32]:
     """The paper's picture: x[n + lag] against x[n], over the range of the series."""
     lag = mutual_information_lag(series, longest_lag)
     return _rasterise(*delay_embed(_unit(series), 2, lag).T)
@@ -40,7 +41,7 @@ def window_images(window: Trace, recurrence: Recurrence) -> NDArray[np.float32]:
     The second shows weak chaos, which in the first only thickens a closed line.
     """
 
-    def smooth(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def smooth(values: Floats) -> Floats:
         return resample(values, round(len(values) * _POINTS_PER_CYCLE / window.cycle))
 
     along, gap = smooth(recurrence.orbit), smooth(recurrence.difference)
@@ -52,20 +53,20 @@ def window_images(window: Trace, recurrence: Recurrence) -> NDArray[np.float32]:
     )
 
 
-def _rasterise(across: NDArray[np.float64], up: NDArray[np.float64]) -> NDArray[np.float32]:
+def _rasterise(across: Floats, up: Floats) -> NDArray[np.float32]:
     """Join points of the unit square by lines, darker where they pass more often, up to 1."""
     ink = np.sqrt(_draw(across * (IMAGE_PIXELS - 1), up * (IMAGE_PIXELS - 1)))
     return (ink / ink.max()).astype(np.float32)
 
 
-def _unit(series: NDArray[np.float64], span: float = 0.0) -> NDArray[np.float64]:
+def _unit(series: Floats, span: float = 0.0) -> Floats:
     """Centre the series in the open interval (0, 1), which its range fills, or `span` if wider."""
     span = max(span, np.ptp(series))
     return 0.5 + 0.999 * (series - (series.max() + series.min()) / 2) / (span or 1.0)
 
 
-@njit(cache=True)
-def _deposit(grid: NDArray[np.float64], row: float, column: float, amount: float) -> None:
+@exact
+def _deposit(grid: Floats, row: float, column: float, amount: float) -> None:
     """Share an amount among the four cells around a point."""
     i, j = int(row), int(column)
     down, right = row - i, column - j
@@ -75,10 +76,8 @@ def _deposit(grid: NDArray[np.float64], row: float, column: float, amount: float
     grid[i + 1, j + 1] += amount * down * right
 
 
-@njit(cache=True)
-def _mutual_information(
-    levels: NDArray[np.float64], bins: int, longest: int
-) -> NDArray[np.float64]:
+@exact
+def _mutual_information(levels: Floats, bins: int, longest: int) -> Floats:
     information = np.zeros(longest + 1)
     for lag in range(longest + 1):
         joint = np.zeros((bins, bins))
@@ -93,8 +92,8 @@ def _mutual_information(
     return information
 
 
-@njit(cache=True)
-def _draw(across: NDArray[np.float64], up: NDArray[np.float64]) -> NDArray[np.float64]:
+@exact
+def _draw(across: Floats, up: Floats) -> Floats:
     ink = np.zeros((IMAGE_PIXELS, IMAGE_PIXELS))
     for n in range(len(across) - 1):
         right, rise = across[n + 1] - across[n], up[n + 1] - up[n]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 
 from mgrc_hw.analysis.chaos.conditioning import Trace, detrend, resample
 from mgrc_hw.analysis.embedding import delay_embed
+from mgrc_hw.device import Floats
 
 _POINTS_PER_CYCLE = 100
 _DRIFT_CYCLES = 8
@@ -18,9 +18,9 @@ _PREDICTOR_TAPS = 6
 class Recurrence:
     period: float
     """In values of the trace."""
-    orbit: NDArray[np.float64]
+    orbit: Floats
     """The mean of the window and its shifted copy, where they overlap."""
-    difference: NDArray[np.float64]
+    difference: Floats
     """What separates the two, less all that slow changes of level, size and pace explain."""
     unrepeated: float
     """Share of the power that fails to repeat after the period."""
@@ -62,7 +62,7 @@ def best_recurrence(window: Trace) -> Recurrence:
     )
 
 
-def coloured_power(values: NDArray[np.float64]) -> float:
+def coloured_power(values: Floats) -> float:
     """The power that the recent past predicts, which for white noise is none."""
     taps = min(_PREDICTOR_TAPS, len(values) // 8 + 1)
     rows = delay_embed(values, taps + 1, 1)
@@ -71,7 +71,7 @@ def coloured_power(values: NDArray[np.float64]) -> float:
     return max(0.0, float(np.mean(present**2) - error @ error / (len(rows) - taps)))
 
 
-def _shortest_period(distance: NDArray[np.float64], shift: int) -> float:
+def _shortest_period(distance: Floats, shift: int) -> float:
     """Divide a good shift as far as it stays good: a multiple may fall nearer a whole step."""
 
     def vertex(near: float) -> tuple[float, float]:
@@ -88,19 +88,19 @@ def _shortest_period(distance: NDArray[np.float64], shift: int) -> float:
     return float(whole / max(good, default=1))
 
 
-def _without_drift(values: NDArray[np.float64], cycle: float) -> NDArray[np.float64]:
+def _without_drift(values: Floats, cycle: float) -> Floats:
     spectrum = fft.dct(values)
     spectrum[: 1 + int(2 * len(values) / (_DRIFT_CYCLES * cycle))] = 0
     return fft.idct(spectrum)
 
 
-def _white_floor(values: NDArray[np.float64]) -> float:
+def _white_floor(values: Floats) -> float:
     """The variance of white noise as strong as the quietest quarter of the spectrum."""
     power = fft.dct(values, norm="ortho") ** 2
     return min(float(band.mean()) for band in np.array_split(power, 4))
 
 
-def _shift_distance(values: NDArray[np.float64], longest: int) -> NDArray[np.float64]:
+def _shift_distance(values: Floats, longest: int) -> Floats:
     """Squared difference between the overlapping parts at each shift, over their summed power."""
     size = fft.next_fast_len(len(values) + longest, real=True)
     overlap = fft.irfft(np.abs(fft.rfft(values, size)) ** 2, size)[:longest]

@@ -1,9 +1,9 @@
 """Reasons why a record cannot be judged at all."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mgrc_hw.analysis.chaos.conditioning import Trace, detrend
+from mgrc_hw.device import Floats
 
 FEWEST_SAMPLES = 64
 FEWEST_CYCLES = 4.5
@@ -11,7 +11,7 @@ MOST_CLIPPED = 0.05
 _ENVELOPE_BLOCKS = 8
 
 
-def unusable(record: NDArray[np.float64]) -> str | None:
+def unusable(record: Floats) -> str | None:
     """Why these samples cannot be judged, or None if they can."""
     if len(record) < FEWEST_SAMPLES:
         return (
@@ -50,7 +50,7 @@ def unsteady(trace: Trace) -> str | None:
     return "sweeps in frequency" if _sweeps(trace) else None
 
 
-def _falls(sizes: NDArray[np.float64]) -> bool:
+def _falls(sizes: Floats) -> bool:
     """Chaos swells and sinks too, so a fall has to be deep, or else long and smooth."""
     rebound, fall = (sizes / np.minimum.accumulate(sizes)).max(), sizes[-1] / sizes[0]
     smooth = len(sizes) == _ENVELOPE_BLOCKS and rebound < 1.03
@@ -68,7 +68,7 @@ def _sweeps(trace: Trace) -> bool:
     return bool(np.ptp(np.log(periods) - scatter) > max(0.1, 12 * scatter.std()))
 
 
-def clipped_share(record: NDArray[np.float64]) -> float:
+def clipped_share(record: Floats) -> float:
     """Share of samples piled on the two extreme values.
 
     A coarsely quantised sine also dwells at its extremes, but under 2.5 times as long as on the

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from mgrc_hw.analysis.chaos.classical import EXACT_MISMATCH, Finding, judge_classically
 from mgrc_hw.analysis.chaos.conditioning import WINDOW_CYCLES, Trace, condition, windows
@@ -25,6 +25,7 @@ from mgrc_hw.analysis.chaos.lookalikes import (
 )
 from mgrc_hw.analysis.chaos.recurrence import Recurrence, best_recurrence
 from mgrc_hw.analysis.chaos.screening import FEWEST_CYCLES, unsteady, unusable
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 
 WindowJudge = Callable[[Trace, Recurrence], Finding]
@@ -207,7 +208,7 @@ def _figures(determinism: Determinism) -> dict[str, float]:
     return {"nonlinear_gain": determinism.gain, "significance": determinism.significance}
 
 
-def _beside_drive(trace: Trace) -> NDArray[np.float64]:
+def _beside_drive(trace: Trace) -> Floats:
     pieces = np.array_split(trace.values, max(1, round(trace.cycles / WINDOW_CYCLES)))
     return np.concatenate([without_harmonics(piece) for piece in pieces])
 

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -29,17 +30,12 @@ def command(
     json: Json = False,
 ) -> None:
     """Tell whether vibration is chaotic, periodic, quasiperiodic or noise."""
-    from contextlib import nullcontext
-
     from mgrc_hw.cli.terminal import present
     from mgrc_hw.experiments.chaos.files import chosen_method, judge_files, window_judge
-    from mgrc_hw.report.chaos import verdict_lines, write_chaos_report
+    from mgrc_hw.report.chaos import report_chaos
     from mgrc_hw.storage.outputs import output_folder
 
     method = chosen_method(method, weights)
     with output_folder(out, "chaos") if out else nullcontext() as folder:
         judged = judge_files(files, column or (), pairs(read), window_judge(method, weights))
-        report = folder and write_chaos_report(folder, judged, method)
-        summary = {"method": method, "records": [j.summary() for j in judged], "report": report}
-        shown = [line for file in judged for line in verdict_lines(file)]
-        present(summary, [*shown, *([f"Report: {report}"] if report else [])], json, folder)
+        present(report_chaos(folder, judged, method), json)

@@ -3,8 +3,9 @@ from typing import Annotated
 
 from typer import Option
 
-from mgrc_hw.cli.options import Bench, Json, Out, Read, Seed, Set, overrides, pairs
-from mgrc_hw.errors import BadInput
+from mgrc_hw.cli.options import Bench, Json, Out, Read, Seed, Set, overrides, pairs, refuse_mixed
+
+MODES = {"--data": {"--input", "--states", "--read"}, "a bench": {"--bench", "--set", "--steps"}}
 
 
 def command(
@@ -31,13 +32,14 @@ def command(
     """Measure a reservoir's memory, capacity, rank and consistency."""
     from mgrc_hw.cli.terminal import open_device, present
     from mgrc_hw.experiments.characterize import Depth, characterize_bench, characterize_file
-    from mgrc_hw.report.characterize import headline, write_character_report
+    from mgrc_hw.report.characterize import report_character
     from mgrc_hw.storage.outputs import output_folder
 
-    if any((bench, set_, steps) if data else (input_, states, read)):
-        raise BadInput(
-            "--input, --states and --read go with --data; --bench, --set and --steps without."
-        )
+    refuse_mixed(
+        MODES,
+        {"--data": data, "--input": input_, "--states": states, "--read": read}
+        | {"--bench": bench, "--set": set_, "--steps": steps},
+    )
     depth = Depth(max_delay, max_degree)
     with output_folder(out, "characterize") as folder:
         if data:
@@ -45,6 +47,4 @@ def command(
         else:
             with open_device(bench) as device:
                 character = characterize_bench(device, overrides(set_), depth, steps, seed, folder)
-        report = write_character_report(folder, character)
-        summary = character.summary() | {"report": report}
-        present(summary, [headline(character), *character.notes, f"Report: {report}"], json, folder)
+        present(report_character(folder, character), json)

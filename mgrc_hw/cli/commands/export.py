@@ -13,11 +13,9 @@ def command(
 ) -> None:
     """Write a session's states, inputs and settings in another format."""
     from mgrc_hw.cli.terminal import present
+    from mgrc_hw.report.brief import report_export
     from mgrc_hw.storage.export import export_session
     from mgrc_hw.storage.session import open_session
 
     recording = open_session(session)
-    files = export_session(recording, out)
-    size = f"{recording.steps:,} steps of {recording.nodes:,} nodes ({recording.status})"
-    summary = {"files": files, "steps": recording.steps, "status": recording.status}
-    present(summary, [f"Wrote {size} to {' and '.join(map(str, files))}."], json)
+    present(report_export(recording, export_session(recording, out)), json)

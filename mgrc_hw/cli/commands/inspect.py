@@ -14,7 +14,6 @@ def command(
     """Say how a data file or a session reads, even one being written."""
     from mgrc_hw.cli.terminal import present
     from mgrc_hw.experiments.inspect import inspect_file
-    from mgrc_hw.report.inspection import inspection
+    from mgrc_hw.report.inspection import report_inspection
 
-    found = inspect_file(file, pairs(read))
-    present(found, inspection(found), json)
+    present(report_inspection(inspect_file(file, pairs(read))), json)

@@ -22,15 +22,10 @@ def command(
     """Apply a trained run to new input."""
     from mgrc_hw.cli.terminal import open_device, present
     from mgrc_hw.experiments.predict.prediction import predict
-    from mgrc_hw.report.scores import score_table
+    from mgrc_hw.report.brief import report_prediction
     from mgrc_hw.storage.outputs import output_folder
 
     with output_folder(out, "predict") as folder:
         opener = partial(open_device, bench)
         result = predict(run, data, flags.options(), opener, overrides(set_), folder, model)
-        named = {f"{name} baseline": each for name, each in result["baselines"].items()}
-        named = {result["model_name"]: result["metrics"], **named}
-        scores = [score_table(named)] if result["metrics"] else []
-        shown = [*scores, *result["notes"], f"Predictions: {result['predictions']}"]
-        shown += [f"Free run: {result['free_run']}"] if result["free_run"] else []
-        present(result, shown, json, folder)
+        present(report_prediction(folder, result), json)

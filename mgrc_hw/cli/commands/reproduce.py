@@ -17,17 +17,8 @@ def command(
     """Repeat a paper's experiments, and set its figures beside ours."""
     from mgrc_hw.cli.terminal import present
     from mgrc_hw.experiments.reproduce import reproduce
-    from mgrc_hw.report.papers import write_papers_report
+    from mgrc_hw.report.papers import report_papers
     from mgrc_hw.storage.outputs import output_folder
 
     with output_folder(out, "reproduce") as folder:
-        results, notes = reproduce(paper, quick, seed)
-        report, shown = write_papers_report(folder, results, quick)
-        summary = {
-            "quick": quick,
-            "seed": seed,
-            "papers": results,
-            "notes": notes,
-            "report": report,
-        }
-        present(summary, [*shown, *notes, f"Report: {report}"], json, folder)
+        present(report_papers(folder, reproduce(paper, quick, seed)), json)

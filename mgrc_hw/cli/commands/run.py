@@ -1,4 +1,4 @@
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -26,22 +26,19 @@ def command(
 ) -> None:
     """Acquire, train, test and report."""
     from mgrc_hw.cli.terminal import open_device, present
-    from mgrc_hw.experiments.run.comparison import chosen_models, model_folder, run_models, summary
+    from mgrc_hw.experiments.run.comparison import chosen_models, model_folder, run_models
     from mgrc_hw.experiments.training.problems import load_problem
-    from mgrc_hw.experiments.training.software import BENCH
     from mgrc_hw.report.live import live_window
-    from mgrc_hw.report.run import notes, scores, title, write_run_report
+    from mgrc_hw.report.run import report_run
     from mgrc_hw.storage.outputs import output_folder
     from mgrc_hw.storage.settings_file import read_settings
 
     models = chosen_models(model, bench=bench, live=live)
     changes = (read_settings(settings) if settings else {}) | overrides(set_)
     problem = load_problem(task, seed, flags.options())
-    with output_folder(out, task) as folder, ExitStack() as windows:
-        if live and not problem.measured:
-            windows.enter_context(live_window(problem, model_folder(folder, models, BENCH)))
+    with (
+        output_folder(out, task) as folder,
+        live_window(problem, model_folder(folder, models)) if live else nullcontext(),
+    ):
         runs = run_models(problem, models, partial(open_device, bench), changes, seed, folder)
-        report = write_run_report(folder, *runs)
-        result = summary(runs) | {"report": report}
-        lines = [*notes(*runs), f"Report: {report}"]
-        present(result, [title(*runs), scores(*runs), *lines], json, folder)
+        present(report_run(folder, runs), json)

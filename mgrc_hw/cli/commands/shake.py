@@ -38,33 +38,28 @@ def command(
     The default bench is $MGRC_BENCH, else sim-shaker. To resume a map that stopped, repeat its
     command with its folder as --out.
     """
+    from mgrc_hw.bench import bench_name
     from mgrc_hw.cli.terminal import open_device, present
     from mgrc_hw.experiments.shake.hold import hold_chaos
     from mgrc_hw.experiments.shake.record import record_tone
-    from mgrc_hw.experiments.shake.regime_map import map_plan, map_regimes, plan_grid
-    from mgrc_hw.experiments.shake.request import parse_request, shaker_bench
+    from mgrc_hw.experiments.shake.regime_map import mapping, plan_grid
+    from mgrc_hw.experiments.shake.request import parse_request
     from mgrc_hw.experiments.shake.tones import Shaker
-    from mgrc_hw.report.shake import map_lines, shake_lines, write_map_report, write_shake_report
-    from mgrc_hw.storage.journal import journalled
+    from mgrc_hw.report.shake import report_map, report_shake
     from mgrc_hw.storage.outputs import output_folder
 
     request = parse_request(frequency, amplitude, map_, watch, hold)
     watcher = partial(print, file=sys.stderr, flush=True) if watch else None
-    with open_device(shaker_bench(bench)) as device:
+    with open_device(bench_name(bench, "sim-shaker")) as device:
         shaker = Shaker(device, overrides(set_))
         if request.is_map:
             grid = plan_grid(shaker, *request.axes(shaker), settle, duration)
-            with journalled(out, "shake-map", map_plan(shaker, grid)) as journal:
-                found = map_regimes(shaker, grid, journal)
-                report = write_map_report(journal.fresh("report.html").parent, found)
-                summary = found.summary() | {"report": report}
-                present(summary, [*map_lines(found), f"Report: {report}"], json, journal.folder)
+            with mapping(shaker, grid, out) as found:
+                present(report_map(found), json)
             return
         with output_folder(out, "shake") as folder:
             if hold:
                 shake = hold_chaos(shaker, request.tone(shaker), folder, duration, seed, watcher)
             else:
                 shake = record_tone(shaker, request.tone(shaker), folder, duration, settle, watcher)
-            report = write_shake_report(folder, shake)
-            summary = shake.summary() | {"report": report}
-            present(summary, [*shake_lines(shake), f"Report: {report}"], json, folder)
+            present(report_shake(folder, shake), json)

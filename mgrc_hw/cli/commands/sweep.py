@@ -1,15 +1,14 @@
-from contextlib import ExitStack
 from typing import Annotated
 
 from typer import Argument, Option
 
-from mgrc_hw.cli.options import Bench, Json, Out, Seed, Set, TaskFlags, overrides
-from mgrc_hw.cli.search_options import Model, WorkerFlags
+from mgrc_hw.cli.options import Json, TaskFlags
+from mgrc_hw.cli.search_options import SearchFlags
 
 
 def command(
     flags: TaskFlags,
-    workers: WorkerFlags,
+    search: SearchFlags,
     task: Annotated[
         str | None,
         Argument(help="As for mgrc run. Without one, only the dynamics.", metavar="[TASK]"),
@@ -25,39 +24,16 @@ def command(
     dynamics: Annotated[
         bool, Option("--dynamics", help="Add Lyapunov exponents and a bifurcation diagram.")
     ] = False,
-    model: Model = "bench",
-    bench: Bench = None,
-    set_: Set = None,
-    seed: Seed = 0,
-    out: Out = None,
     json: Json = False,
 ) -> None:
     """Map the validation error, or the loop's dynamics, over one or two settings.
 
     To resume a sweep that stopped, repeat its command with its folder as --out.
     """
-    from mgrc_hw.cli.terminal import open_device, present
-    from mgrc_hw.experiments.search.axes import parse_axes
-    from mgrc_hw.experiments.search.on_bench import bench_subject
-    from mgrc_hw.experiments.search.on_model import model_subject
-    from mgrc_hw.experiments.search.trial import make_trial
-    from mgrc_hw.experiments.search.workers import pool_for
-    from mgrc_hw.experiments.sweep import make_grid, run_sweep
-    from mgrc_hw.report.sweep import write_sweep_report
-    from mgrc_hw.storage.journal import journalled
+    from mgrc_hw.cli.terminal import present
+    from mgrc_hw.experiments.sweep import sweeping
+    from mgrc_hw.report.sweep import report_sweep
 
-    axes = parse_axes(over or [])
-    trial = make_trial(task, flags.options(), overrides(set_), seed, dynamics)
-    with ExitStack() as stack:
-        if model == "bench":
-            subject = bench_subject(stack.enter_context(open_device(bench)), trial)
-        else:
-            subject = model_subject(model, bench, trial)
-        grid = make_grid(subject, axes)
-        pool = stack.enter_context(pool_for(subject, workers.jobs, workers.scheduler))
-        plan = {**subject.identity, "command": "sweep", "--over": list(grid.items())}
-        journal = stack.enter_context(journalled(out, f"sweep-{task or 'dynamics'}", plan))
-        sweep = run_sweep(subject, grid, pool, journal)
-        report, shown = write_sweep_report(journal, sweep)
-        summary = {"task": task, "seed": seed, subject.role: subject.name, "report": report}
-        present(summary | sweep.summary(), shown, json, journal.folder)
+    job = search.job(task, flags, over, dynamics)
+    with sweeping(job) as sweep:
+        present(report_sweep(job, sweep), json)

@@ -31,7 +31,7 @@ def command(
     """Train the network of mgrc chaos --method cnn."""
     from mgrc_hw.cli.terminal import present
     from mgrc_hw.experiments.chaos.training import train_on_records, train_on_simulation
-    from mgrc_hw.report.table import Table
+    from mgrc_hw.report.brief import report_training
     from mgrc_hw.storage.outputs import output_folder
 
     with output_folder(out, "train-cnn") as folder:
@@ -39,6 +39,4 @@ def command(
             result = train_on_simulation(folder, images, epochs, seed)
         else:
             result = train_on_records(data, column or (), pairs(read), folder, images, epochs, seed)
-        scores = [(name.replace("_", " "), value) for name, value in result["held_out"].items()]
-        usage = f"Use it with: mgrc chaos FILE --weights {result['weights']}"
-        present(result, [Table(["held out", ""], scores), usage], json, folder)
+        present(report_training(folder, result), json)

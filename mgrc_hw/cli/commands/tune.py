@@ -1,10 +1,9 @@
-from contextlib import ExitStack
 from typing import Annotated
 
 from typer import Option
 
-from mgrc_hw.cli.options import Bench, Json, Out, Seed, Set, Task, TaskFlags, overrides
-from mgrc_hw.cli.search_options import Model, WorkerFlags
+from mgrc_hw.cli.options import Json, Task, TaskFlags
+from mgrc_hw.cli.search_options import SearchFlags
 
 TRIALS, CONFIRMED = 200, 5
 
@@ -12,7 +11,7 @@ TRIALS, CONFIRMED = 200, 5
 def command(
     task: Task,
     flags: TaskFlags,
-    workers: WorkerFlags,
+    search: SearchFlags,
     over: Annotated[
         list[str] | None,
         Option(
@@ -28,11 +27,6 @@ def command(
     direct: Annotated[
         bool, Option("--direct", help="Run every trial on the bench, and not on its twin.")
     ] = False,
-    model: Model = "bench",
-    bench: Bench = None,
-    set_: Set = None,
-    seed: Seed = 0,
-    out: Out = None,
     json: Json = False,
 ) -> None:
     """Search eta, gamma, bias, theta and delay, and write settings for mgrc run.
@@ -40,29 +34,10 @@ def command(
     A real bench is calibrated if it has to be, and searched through its digital twin. To resume a
     search that stopped, repeat its command with its folder as --out.
     """
-    from mgrc_hw.cli.terminal import open_device, present
-    from mgrc_hw.experiments.search.axes import parse_axes
-    from mgrc_hw.experiments.search.on_model import model_subject
-    from mgrc_hw.experiments.search.trial import make_trial
-    from mgrc_hw.experiments.search.workers import pool_for
-    from mgrc_hw.experiments.tune.sampling import make_space
-    from mgrc_hw.experiments.tune.tuning import Venue, bench_venue, tune
-    from mgrc_hw.report.tune import write_tune_report
-    from mgrc_hw.storage.journal import journalled
+    from mgrc_hw.cli.terminal import present
+    from mgrc_hw.experiments.tune.tuning import tuning
+    from mgrc_hw.report.tune import report_tuning
 
-    axes = parse_axes(over or [])
-    trial = make_trial(task, flags.options(), overrides(set_), seed)
-    with ExitStack() as stack:
-        if model == "bench":
-            venue = bench_venue(stack.enter_context(open_device(bench)), trial, direct)
-        else:
-            venue = Venue(model_subject(model, bench, trial))
-        subject = venue.bench or venue.searched
-        space = make_space(venue.searched, axes)
-        pool = stack.enter_context(pool_for(venue.searched, workers.jobs, workers.scheduler))
-        plan = {**subject.identity, "command": "tune", "--over": repr(space), "--direct": direct}
-        journal = stack.enter_context(journalled(out, f"tune-{task}", plan))
-        tuning = tune(venue, space, trials, confirm, seed, pool, journal)
-        report, shown = write_tune_report(journal, tuning)
-        summary = {"task": task, "seed": seed, subject.role: subject.name, "report": report}
-        present(summary | tuning.summary(), shown, json, journal.folder)
+    job = search.job(task, flags, over)
+    with tuning(job, trials, confirm, direct) as tuned:
+        present(report_tuning(job, tuned), json)

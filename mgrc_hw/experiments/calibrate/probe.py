@@ -14,6 +14,7 @@ from mgrc_hw.device import Device, Floats, Limits, Settings
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.drive_check import headroom
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
+from mgrc_hw.experiments.overrides import Overrides
 
 DELAYS, LEAST_LEVELS = 20, 400
 REACHES = (1.5, 5.0)
@@ -66,7 +67,7 @@ def require_loop(device: Device) -> CalibratedDevice:
     return device
 
 
-def set_knobs(device: CalibratedDevice, changes: Mapping[str, float | str]) -> None:
+def set_knobs(device: CalibratedDevice, changes: Overrides) -> None:
     """Apply `--set` options. The guard refuses those that are not numbers."""
     values = dict(cast(Mapping[str, float], changes))
     if "nodes" in values:  # No mask is played, so all that they can mean is the default delay.
@@ -125,7 +126,7 @@ def excitation(
 def _prepare(device: CalibratedDevice) -> Settings:
     """Move the software knobs that stand where a fit would be poor."""
     settings, limits = device.configure(), device.info.limits
-    software = {knob.name: knob for knob in device.info.knobs if knob.control == "software"}
+    software = device.info.knobs_by("software")
     wanted = {
         name: settings[name] if low <= settings[name] <= high else usual
         for name, (low, high, usual) in SUITABLE.items()
@@ -135,12 +136,8 @@ def _prepare(device: CalibratedDevice) -> Settings:
         wanted["theta"] = max(wanted["theta"], 2 * software["theta"].low)
     else:
         wanted["delay"] = settings["delay"] * settings["theta"] / wanted["theta"]
-    changes = {
-        name: min(max(value, software[name].low), software[name].high)
-        for name, value in wanted.items()
-        if name in software and (name == "delay" or value != settings[name])
-    }
-    settings = device.configure(**changes)
+    changes = {name: v for name, v in wanted.items() if name == "delay" or v != settings[name]}
+    settings = device.configure(**device.info.settable(changes))
     allowed_v = min(limits.max_drive_v, limits.max_rms_v or math.inf) / 2
     if "eta" in software and settings.drive.feedback_v > allowed_v:
         settings = device.configure(eta=settings["eta"] * allowed_v / settings.drive.feedback_v)
@@ -156,8 +153,7 @@ def _measure(device: CalibratedDevice, settings: Settings, inputs: Floats, mask:
             "fitted. Widen the input range, or lower eta.",
             states,
         )
-    gamma = device.info.knob("gamma")
-    in_software = gamma is not None and gamma.control == "software"
+    in_software = "gamma" in device.info.knobs_by("software")
     scale_v = settings.drive.gain_v / (settings["gamma"] if in_software else 1)
     try:
         fit = identify(scale_v * drive, scale_v * states, settings.drive.slot_s, slots=True)

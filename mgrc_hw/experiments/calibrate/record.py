@@ -14,8 +14,9 @@ from mgrc_hw.analysis.identification.fit import LoopFit
 from mgrc_hw.device import Device, DeviceInfo
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.errors import InstrumentFault
-from mgrc_hw.experiments.calibrate.probe import Probe, probe, require_loop
+from mgrc_hw.experiments.calibrate.probe import Probe, probe, require_loop, set_knobs
 from mgrc_hw.experiments.calibrate.twin import measure_readout
+from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.storage import calibrations
 from mgrc_hw.storage.calibrations import Calibration, Correction
 
@@ -51,9 +52,10 @@ class Calibrated:
         return drift(self.previous, self.record) if self.previous else {}
 
 
-def calibrate(device: Device, *, seed: int = 0) -> Calibrated:
+def calibrate(device: Device, *, settings: Overrides | None = None, seed: int = 0) -> Calibrated:
     """Measure an open bench, store the record, and use it from now on if it is complete."""
     loop = require_loop(device)
+    set_knobs(loop, settings or {})
     return keep(loop, probe(loop, np.random.default_rng(seed)))
 
 
@@ -65,7 +67,7 @@ def keep(device: CalibratedDevice, found: Probe) -> Calibrated:
         package_version=__version__,
         rig=device.rig,
         commanded=dict(found.settings),
-        manual=manual(device),
+        manual=list(device.info.knobs_by("manual")),
         slot_s=found.settings.drive.slot_s,
         parameters=found.parameters,
         held=fit.held,
@@ -89,11 +91,6 @@ def keep(device: CalibratedDevice, found: Probe) -> Calibrated:
     if complete:
         device.use(record)
     return Calibrated(record, path, fit, previous, calibrations.latest(device.rig), expected)
-
-
-def manual(device: Device) -> list[str]:
-    """The knobs that are potentiometers."""
-    return [knob.name for knob in device.info.knobs if knob.control == "manual"]
 
 
 def constants(record: Calibration) -> dict[str, Estimate]:
@@ -126,10 +123,10 @@ def drift(before: Calibration, now: Calibration) -> dict[str, Drift]:
 
 def _expected(device: CalibratedDevice, found: Probe) -> dict[str, float]:
     settings, slot_s, old = device.configure(), found.settings.drive.slot_s, device.calibration
-    correction = (old and old.correction) or Correction()
+    correction, manual = (old and old.correction) or Correction(), device.info.knobs_by("manual")
     return {
         **{
-            name: settings[name] if name in manual(device) else factor * found.settings[name]
+            name: settings[name] if name in manual else factor * found.settings[name]
             for name, factor in (("eta", correction.eta_factor), ("gamma", correction.gamma_factor))
         },
         "p": settings["p"],
@@ -155,7 +152,7 @@ def _correction(info: DeviceInfo, record: Calibration, nominal_scale_v: float) -
     found, commanded = record.parameters, record.commanded
     # With no converter there is no noise either: all that scatters is the integration's error.
     sure = partial(_beyond_doubt, least=DEAD_BAND[0] if info.reading.bits else DEAD_BAND[1])
-    analog = (theta := info.knob("theta")) is not None and theta.control != "software"
+    analog = "theta" not in info.knobs_by("software")
     time_factor = found["time_constant_s"].times(commanded["theta"] / record.slot_s)
     zero = sure(found["zero_v"].times(1 / nominal_scale_v), 0)
     return Correction(

@@ -42,12 +42,12 @@ def twin(device: Device, *, seed: int = 1) -> Twin:
     record, settings, limits = loop.calibration, loop.configure(), loop.info.limits
     if record is None or record.correction is None:
         raise BadInput(f"{loop.bench} has no calibration, and so no twin. Run mgrc calibrate.")
-    controls = {knob.name: knob.control for knob in loop.info.knobs}
-    fixed = {n: settings[n] for n in ("eta", "gamma", "p") if controls[n] != "software"}
+    software = loop.info.knobs_by("software")
+    fixed = {n: settings[n] for n in ("eta", "gamma", "p") if n not in software}
     if "p" in fixed:
         fixed["p"] = min(max(fixed["p"], MIN_P), MAX_P)
     hold = settings.get("hold", float(record.held))
-    if controls.get("hold") != "software":
+    if "hold" not in software:
         fixed["hold"] = hold
     scale_v, correction = record.value("scale_v"), record.correction
     # The twin commands physical volts, so the rig's limits move by the rig's own gains.
@@ -81,7 +81,7 @@ def twin(device: Device, *, seed: int = 1) -> Twin:
     return Twin(
         config,
         fixed,
-        None if controls["theta"] == "software" else settings["theta"] * settings["delay"],
+        None if "theta" in software else settings["theta"] * settings["delay"],
     )
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,8 @@ from mgrc_hw.experiments.calibrate.probe import (
     require_loop,
     set_knobs,
 )
-from mgrc_hw.experiments.calibrate.record import Calibrated, keep, manual
+from mgrc_hw.experiments.calibrate.record import Calibrated, keep
+from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.progress import listening
 
 WATCHED = ("eta", "gamma")
@@ -65,10 +66,10 @@ class Watched:
 
 def watch(
     device: Device,
-    changes: Mapping[str, float | str],
+    changes: Overrides,
     show: Callable[[Reading], object],
     *,
-    tolerance: float = TOLERANCE,
+    tolerance: float | None = None,
     readings: int | None = None,
     seed: int = 0,
 ) -> Watched:
@@ -78,7 +79,7 @@ def watch(
     calibration of a rig with potentiometers, because the old one no longer holds.
     """
     loop = require_loop(device)
-    by_hand = manual(loop)
+    by_hand = loop.info.knobs_by("manual")
     set_knobs(loop, {name: value for name, value in changes.items() if name not in by_hand})
     targets = {name: _target(name, changes.get(name, loop.configure()[name])) for name in WATCHED}
     if readings is None and not by_hand:
@@ -87,7 +88,7 @@ def watch(
     found: Probe | None = None
     try:
         for number in itertools.count(1):
-            reading, found = _read(loop, number, targets, tolerance, rng)
+            reading, found = _read(loop, number, targets, tolerance or TOLERANCE, rng)
             if by_hand:
                 loop.retire()
             show(reading)
@@ -122,10 +123,10 @@ def _read(
     except UnfitResponse as error:
         blank = {name: Dial(target, Estimate(), tolerance) for name, target in targets.items()}
         return Reading(number, blank, error.states, str(error)), None
-    dials = {}
+    dials, by_hand = {}, device.info.knobs_by("manual")
     for name, target in targets.items():
         # The probe may have moved a software knob to where it can be measured.
-        moved = 1 if name in manual(device) else commanded[name] / found.settings[name]
+        moved = 1 if name in by_hand else commanded[name] / found.settings[name]
         dials[name] = Dial(target, found.parameters[name].times(moved), tolerance)
     open_ = found.fit.undetermined
     problem = f"The record does not determine {', '.join(open_)}." if open_ else None

@@ -10,6 +10,7 @@ from mgrc_hw.analysis.chaos.conditioning import condition, windows
 from mgrc_hw.analysis.chaos.orbit import IMAGE_PIXELS, window_images
 from mgrc_hw.analysis.chaos.recurrence import best_recurrence
 from mgrc_hw.analysis.chaos.screening import FEWEST_CYCLES, FEWEST_SAMPLES
+from mgrc_hw.device import Floats
 from mgrc_hw.progress import progress
 from mgrc_hw.tasks.vibration import beam_runs
 from mgrc_hw.tasks.vibration.beam_runs import log_uniform
@@ -47,7 +48,7 @@ def _images(rng: np.random.Generator, held_out: bool) -> Iterator[tuple[NDArray[
             yield window_images(window, best_recurrence(window)), label
 
 
-def _records(rng: np.random.Generator, held_out: bool) -> Iterator[tuple[NDArray[np.float64], str]]:
+def _records(rng: np.random.Generator, held_out: bool) -> Iterator[tuple[Floats, str]]:
     """The beam through imperfect and ideal sensors, and lookalikes among them."""
     for run in beam_runs.steady_runs(rng, held_out):
         # Weak chaos is rare and hard, so it is shown twice as often.

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mgrc_hw.analysis.chaos.classical import judge_classically
 from mgrc_hw.analysis.chaos.screening import MOST_CLIPPED, clipped_share
 from mgrc_hw.analysis.chaos.verdict import Verdict, WindowJudge, judge_record
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.progress import progress
 from mgrc_hw.storage.reading.files import read_signal
@@ -30,7 +30,7 @@ class JudgedFile:
     """The channel that speaks for the file."""
     sample_interval_s: float | None
     notes: list[str]
-    samples: NDArray[np.float64] | None
+    samples: Floats | None
     """That channel's, kept for the first `DRAWN_FILES` files only."""
 
     @property
@@ -92,14 +92,14 @@ def judge_files(
     return judged
 
 
-def _channels(signal: Signal, columns: Sequence[str]) -> dict[str, NDArray[np.float64]]:
+def _channels(signal: Signal, columns: Sequence[str]) -> dict[str, Floats]:
     used = [
         n for n, x in zip(signal.numbers, signal.values.T, strict=True) if not np.isnan(x).all()
     ]
     if not columns and len(used) > _MOST_CHANNELS:
         raise BadInput(f"{signal.path} has {len(used):,} channels. Choose some with --column.")
     chosen: Sequence[str | int] = columns or used or signal.numbers
-    channels: dict[str, NDArray[np.float64]] = {}
+    channels: dict[str, Floats] = {}
     for column, samples in zip(chosen, signal.select(chosen).T, strict=True):
         index = signal.index(column)
         name = signal.channels[index]
@@ -108,7 +108,7 @@ def _channels(signal: Signal, columns: Sequence[str]) -> dict[str, NDArray[np.fl
     return channels
 
 
-def _weight(verdict: Verdict, samples: NDArray[np.float64]) -> tuple[int, int, float]:
+def _weight(verdict: Verdict, samples: Floats) -> tuple[int, int, float]:
     """How much a channel says about the rig.
 
     Files often hold the drive beside the response. The drive is periodic whatever the rig does,

@@ -12,6 +12,7 @@ from mgrc_hw.analysis.chaos.conditioning import condition, windows
 from mgrc_hw.analysis.chaos.orbit import window_images
 from mgrc_hw.analysis.chaos.recurrence import best_recurrence
 from mgrc_hw.analysis.chaos.verdict import judge_record
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.experiments.chaos.corpus import simulated_images
 from mgrc_hw.models.cnn.judge import cnn_judge
@@ -30,7 +31,7 @@ _MOST_WINDOWS_A_RECORD = 100
 class _Labelled:
     path: Path
     label: str
-    samples: NDArray[np.float64]
+    samples: Floats
     interval_s: float | None
 
 

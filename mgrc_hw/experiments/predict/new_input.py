@@ -10,14 +10,14 @@ import numpy as np
 from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
-from mgrc_hw.experiments.training.problems import (
-    TaskOptions,
+from mgrc_hw.experiments.training.own_data import (
     aligned_cases,
     channel_names,
     load_cases,
     read_series,
     source_of,
 )
+from mgrc_hw.experiments.training.task_options import TaskOptions
 from mgrc_hw.experiments.training.trained import Trained
 from mgrc_hw.storage.reading.files import read_signal
 from mgrc_hw.storage.reading.signal import Signal

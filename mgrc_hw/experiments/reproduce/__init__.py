@@ -12,8 +12,8 @@ from typing import Any
 from mgrc_hw.errors import BadInput, unknown
 
 
-def reproduce(paper: str | None, quick: bool, seed: int) -> tuple[dict[str, Any], list[str]]:
-    """The results of one paper or of all, and why any of all had to be left out."""
+def reproduce(paper: str | None, quick: bool, seed: int) -> dict[str, Any]:
+    """The results of one paper or of all, with notes on any that had to be left out."""
     known = [module.name for module in pkgutil.iter_modules(__path__)]
     if paper is not None and paper not in known:
         raise unknown("paper", paper, known)
@@ -27,4 +27,4 @@ def reproduce(paper: str | None, quick: bool, seed: int) -> tuple[dict[str, Any]
             left_out.append(f"{name} is left out. {missing_extra}")
         else:
             results[name] = module.reproduce(quick=quick, seed=seed)
-    return results, left_out
+    return {"quick": quick, "seed": seed, "papers": results, "notes": left_out}

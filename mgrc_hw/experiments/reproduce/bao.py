@@ -5,20 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import joblib
 import numpy as np
 
 from mgrc_hw.bench import open_bench
 from mgrc_hw.device import Floats
-from mgrc_hw.experiments.search.axes import Range
-from mgrc_hw.experiments.search.subject import Point, usable_nrmse
+from mgrc_hw.experiments.search.axes import Point, Range, points_of
+from mgrc_hw.experiments.search.subject import usable_nrmse
 from mgrc_hw.experiments.search.trial import make_trial
-from mgrc_hw.experiments.search.workers import on_cores
-from mgrc_hw.experiments.sweep import points_of
+from mgrc_hw.experiments.search.workers import Pool, on_cores
 from mgrc_hw.experiments.training.baselines import linear_baseline
 from mgrc_hw.experiments.training.encoding import prepare
 from mgrc_hw.experiments.training.evaluate import apply, as_rows, evaluate, score
-from mgrc_hw.experiments.training.problems import TaskOptions, load_problem
+from mgrc_hw.experiments.training.problems import load_problem
+from mgrc_hw.experiments.training.task_options import TaskOptions
 from mgrc_hw.progress import progress
 from mgrc_hw.tasks.problem import Problem
 
@@ -63,9 +62,12 @@ class Experiment:
 
 
 def reproduce(*, quick: bool, seed: int) -> dict[str, Any]:
-    sizes = QUICK if quick else FULL
+    with on_cores() as pool:
+        return _reproduce(QUICK if quick else FULL, seed, partial(_each, pool))
+
+
+def _reproduce(sizes: Sizes, seed: int, each: Callable[..., list[Any]]) -> dict[str, Any]:
     options = TaskOptions(train=sizes.train, test=sizes.test)
-    each = partial(_each, 1 if quick else joblib.cpu_count())
 
     grid = {"eta": sizes.etas, "gamma": sizes.gammas}
     trial = make_trial("waveforms3", options, _paper(100), seed)
@@ -109,10 +111,10 @@ def _paper(nodes: int) -> Point:
     return PAPER | INPUT | {"nodes": nodes, "delay": nodes}
 
 
-def _each(cores: int, what: str, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def _each(pool: Pool, what: str, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     results = {}
     with progress(what, len(items)) as advance:
-        for item, result in on_cores(cores, work, items):
+        for item, result in pool(work, items):
             results[repr(item)] = result
             advance(1)
     return [results[repr(item)] for item in items]

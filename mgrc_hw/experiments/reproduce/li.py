@@ -50,7 +50,7 @@ def _trial(evaluations: int, centres: list[int], seed: int) -> dict[str, Any]:
     literal = one_output | {"nodes": PAPER_NODES, "literal": True}
 
     def fitted(model: str, **settings: Any) -> Any:
-        network = MODELS[model].kind().set_params(seed=seed)
+        network = MODELS[model]().set_params(seed=seed)
         settings = {"evaluations": evaluations, **settings}
         known = {name: value for name, value in settings.items() if hasattr(network, name)}
         return network.set_params(**known).fit(*train)

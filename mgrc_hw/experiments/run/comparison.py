@@ -1,13 +1,14 @@
 """`--model`, repeated: several models on one problem, each with the settings that are its own."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from mgrc_hw.drivers.guard import GuardedDevice
+from mgrc_hw.bench import Opener
 from mgrc_hw.errors import BadInput, unknown
-from mgrc_hw.experiments.run.single import Run, run_on_bench, run_on_measured, run_on_model
-from mgrc_hw.experiments.training.encoding import ENCODING_KEYS, Overrides
+from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides
+from mgrc_hw.experiments.run.result import Run
+from mgrc_hw.experiments.run.single import run_on_bench, run_on_measured, run_on_model
 from mgrc_hw.experiments.training.software import BENCH, model_settings, new_network
 from mgrc_hw.storage.outputs import output_folder
 from mgrc_hw.tasks.problem import Problem
@@ -25,7 +26,7 @@ def chosen_models(named: Sequence[str] | None, **bench_options: object) -> list[
 def run_models(
     problem: Problem,
     models: Sequence[str],
-    open_device: Callable[[], AbstractContextManager[GuardedDevice]],
+    open_device: Opener,
     overrides: Overrides,
     seed: int,
     folder: Path,
@@ -43,7 +44,7 @@ def run_models(
         for model in own.keys() - {BENCH}:  # Refuse now, not after an hour on the bench.
             new_network(model, problem, own[model], seed)
         if BENCH in models:
-            with output_folder(model_folder(folder, models, BENCH), BENCH) as place:
+            with output_folder(model_folder(folder, models), BENCH) as place:
                 runs[BENCH] = (
                     run_on_bench(problem, device, own[BENCH], seed, place)
                     if device
@@ -56,7 +57,7 @@ def run_models(
     return [runs[model] for model in models]
 
 
-def model_folder(folder: Path, models: Sequence[str], model: str) -> Path:
+def model_folder(folder: Path, models: Sequence[str], model: str = BENCH) -> Path:
     return folder if len(models) == 1 else folder / model
 
 

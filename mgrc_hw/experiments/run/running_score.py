@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from mgrc_hw.device import Floats
+from mgrc_hw.experiments.run.result import SHOWN_STEPS
 from mgrc_hw.experiments.training.evaluate import as_rows, score
 from mgrc_hw.models.rls import RLSReadout
 from mgrc_hw.storage.session import committed_chunks
 from mgrc_hw.tasks.problem import Problem
 
 SCORED_ROWS = 300
-SHOWN_STEPS = 240
 _BATCH_ROWS = 50
 
 

@@ -1,14 +1,19 @@
 """What `--over` says: which settings to vary, and over which values."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mgrc_hw.errors import BadInput
+from mgrc_hw.experiments.overrides import Value, as_value
 
-Value = float | str
+Point = dict[str, Value]
+"""Settings, as `--set` gives them."""
+Grid = Mapping[str, Sequence[Value]]
+"""Each swept setting's values. The last setting changes fastest."""
 MAX_POINTS = 100_000
 FORMS = "NAME, NAME=A,B,C, NAME=LOW:HIGH, NAME=LOW:HIGH:COUNT or either of those with :log"
 
@@ -52,7 +57,7 @@ def _parse(text: str) -> Axis:
     )
     if not equals:
         return Axis(name)
-    parts = [_value(part) for part in spec.split(":" if ":" in spec else ",")]
+    parts = [as_value(part) for part in spec.split(":" if ":" in spec else ",")]
     if "" in parts or any(isinstance(v, float) and not math.isfinite(v) for v in parts):
         raise wrong
     if ":" not in spec:
@@ -75,8 +80,5 @@ def _parse(text: str) -> Axis:
     return Axis(name, range=Range(low, high, log), count=count)
 
 
-def _value(text: str) -> Value:
-    try:
-        return float(text)
-    except ValueError:
-        return text.strip()
+def points_of(grid: Grid) -> list[Point]:
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mgrc_hw.experiments.run.single import Run
-from mgrc_hw.experiments.search.subject import Outcome, Point, Subject
+from mgrc_hw.experiments.run.result import Run
+from mgrc_hw.experiments.search.axes import Point
+from mgrc_hw.experiments.search.subject import Outcome, Subject
 from mgrc_hw.storage.journal import Journal
 from mgrc_hw.storage.outputs import output_folder
 from mgrc_hw.storage.settings_file import write_settings

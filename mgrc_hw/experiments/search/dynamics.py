@@ -24,7 +24,7 @@ EXPONENT_PANELS = 1_000_000
 """The work that an exponent gets, within `EXPONENT_DELAYS`."""
 
 
-def free_running(device: GuardedDevice, nodes: int, seed: int) -> tuple[list[float], float]:
+def undriven_extrema(device: GuardedDevice, nodes: int, seed: int) -> tuple[list[float], float]:
     """The maxima and minima that the bench ends up with without input, and the share clipped."""
     settings = device.settings_for(nodes)
     inputs, mask = _kick(_steps(settings, FREE_DELAYS, nodes), settings["delay"], nodes, seed)

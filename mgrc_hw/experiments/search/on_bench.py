@@ -9,11 +9,11 @@ from mgrc_hw.device import DeviceInfo
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput
+from mgrc_hw.experiments.overrides import ENCODING_KEYS
 from mgrc_hw.experiments.run.single import run_on_bench
-from mgrc_hw.experiments.search.axes import Range
-from mgrc_hw.experiments.search.subject import Point, Subject, fingerprint
+from mgrc_hw.experiments.search.axes import Point, Range
+from mgrc_hw.experiments.search.subject import Subject, fingerprint
 from mgrc_hw.experiments.search.trial import NODES_WITHOUT_TASK, Trial, by_hand
-from mgrc_hw.experiments.training.encoding import ENCODING_KEYS
 
 
 def bench_subject(device: GuardedDevice, trial: Trial) -> Subject:

@@ -9,12 +9,10 @@ from typing import Literal
 import numpy as np
 
 from mgrc_hw.errors import BadInput, MgrcError, UnsafeDrive, unknown
-from mgrc_hw.experiments.run.single import Run
-from mgrc_hw.experiments.search.axes import Axis, Range, Value
+from mgrc_hw.experiments.run.result import Run
+from mgrc_hw.experiments.search.axes import Axis, Point, Range
 from mgrc_hw.tasks.problem import Problem
 
-Point = dict[str, Value]
-"""Settings, as `--set` gives them."""
 Status = Literal["ok", "clipped", "latched", "unsafe", "refused"]
 MAX_CLIPPED_SHARE = 0.01
 """Of the readings of a point that may still be chosen as the best."""

@@ -1,25 +1,27 @@
 """What is done on a bench at each point. The test part is never played."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mgrc_hw.bench import Opener
 from mgrc_hw.device import DeviceInfo, Floats
 from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput, UnsafeDrive
-from mgrc_hw.experiments.search.dynamics import exponents, free_running
+from mgrc_hw.experiments.overrides import knob_values
+from mgrc_hw.experiments.search.axes import Point
+from mgrc_hw.experiments.search.dynamics import exponents, undriven_extrema
 from mgrc_hw.experiments.search.playing import play
-from mgrc_hw.experiments.search.subject import Outcome, Point, refusal
-from mgrc_hw.experiments.training.encoding import knob_values, prepare
+from mgrc_hw.experiments.search.subject import Outcome, refusal
+from mgrc_hw.experiments.training.encoding import prepare
 from mgrc_hw.experiments.training.evaluate import as_rows, train
 from mgrc_hw.experiments.training.presets import preset_for
-from mgrc_hw.experiments.training.problems import TaskOptions, load_problem
+from mgrc_hw.experiments.training.problems import load_problem
+from mgrc_hw.experiments.training.task_options import TaskOptions
 from mgrc_hw.masks import make_mask
 from mgrc_hw.tasks.problem import Problem
 
-Opener = Callable[[], GuardedDevice]
 NODES_WITHOUT_TASK = 100
 STEPS_WITHOUT_TASK = 2000
 
@@ -48,7 +50,7 @@ class Trial:
             if self.dynamics and outcome.status != "latched":
                 nodes = mask.shape[1]
                 rates = exponents(device.settings_for(nodes), inputs, mask, self.seed)
-                extrema, clipped = free_running(device, nodes, self.seed)
+                extrema, clipped = undriven_extrema(device, nodes, self.seed)
                 outcome = replace(_marked(outcome, clipped), exponents=rates, extrema=extrema)
         except (BadInput, UnsafeDrive) as error:
             return refusal(error)
@@ -88,8 +90,7 @@ def make_trial(
 
 
 def by_hand(info: DeviceInfo, point: Point) -> Point:
-    manual = {knob.name for knob in info.knobs if knob.control == "manual"}
-    return {name: value for name, value in point.items() if name in manual}
+    return {name: value for name, value in point.items() if name in info.knobs_by("manual")}
 
 
 def _admit(device: GuardedDevice, inputs: Floats, mask: Floats) -> None:

@@ -2,23 +2,26 @@
 
 import operator
 import signal
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed, wait
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import Any, TypeVar
 
-import joblib
+import loky
+from threadpoolctl import threadpool_limits
 
 from mgrc_hw import __version__
 from mgrc_hw.errors import BadInput, MgrcError, import_extra
-from mgrc_hw.experiments.search.subject import Measure, Outcome, Point, Subject
+from mgrc_hw.experiments.search.axes import Point
+from mgrc_hw.experiments.search.subject import Measure, Outcome, Subject
 from mgrc_hw.progress import Advance, listening
 from mgrc_hw.storage.journal import Journal
 
-Pool = Callable[[Measure, Sequence[Point]], Iterator[tuple[Point, Outcome]]]
-"""Yields each point with its outcome, as soon as that is known."""
+Pool = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[Any, Any]]]
+"""Measures points, and yields each with its outcome as soon as that is known."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,10 +31,9 @@ IDLE_TIMEOUT_S = 15
 """Also how long local workers outlive a command that was killed."""
 
 
-@contextmanager
 def pool_for(
     subject: Subject, jobs: int | None = None, scheduler: str | None = None
-) -> Iterator[Pool]:
+) -> AbstractContextManager[Pool]:
     if jobs and scheduler:
         raise BadInput("--jobs counts local cores, so it does not go with --scheduler.")
     if not subject.parallel and (scheduler or (jobs or 1) > 1):
@@ -39,12 +41,7 @@ def pool_for(
             f"{subject.name} is a real bench, which takes one point at a time. Leave out --jobs "
             "and --scheduler."
         )
-    if scheduler:
-        with _cluster(scheduler) as client:
-            yield partial(_on_cluster, client)
-    else:
-        cores = joblib.cpu_count() if subject.parallel else 1
-        yield partial(on_cores, min(jobs or cores, cores))
+    return _cluster(scheduler) if scheduler else on_cores(jobs if subject.parallel else 1)
 
 
 def measure_all(
@@ -63,34 +60,66 @@ def measure_all(
 def _labelled(measure: Callable[[Item], Result], version: str, point: Item) -> tuple[Item, Result]:
     if version != __version__:
         raise BadInput(f"A worker has mgrc_hw {__version__}. Install {version} on all of them.")
-    with listening(None):
+    with listening(None), threadpool_limits(1):
         return point, measure(point)
 
 
-def on_cores(
-    cores: int, measure: Callable[[Item], Result], points: Sequence[Item]
+def in_turn(
+    measure: Callable[[Item], Result], points: Sequence[Item]
 ) -> Iterator[tuple[Item, Result]]:
-    """With one core, the points are measured in this process and in order."""
-    if cores == 1 or not points:
-        yield from (_labelled(measure, __version__, point) for point in points)
+    """The pool that is only this process."""
+    return (_labelled(measure, __version__, point) for point in points)
+
+
+@contextmanager
+def on_cores(most: int | None = None) -> Iterator[Pool]:
+    """This process, and a worker for each further core.
+
+    A worker takes seconds to start. It gets no point until then, so a short job does not wait.
+    """
+    workers = min(most or loky.cpu_count(), loky.cpu_count()) - 1
+    if not workers:
+        yield in_turn
         return
-    parallel = joblib.Parallel(
-        cores,
-        return_as="generator_unordered",
-        batch_size=1,
-        idle_worker_timeout=IDLE_TIMEOUT_S,
+    executor = loky.ProcessPoolExecutor(
+        workers,
+        timeout=IDLE_TIMEOUT_S,
         # Ctrl-C reaches the workers too, and each would print a traceback.
         initializer=signal.signal,
         initargs=(signal.SIGINT, signal.SIG_IGN),
     )
     try:
-        yield from parallel(joblib.delayed(_labelled)(measure, __version__, p) for p in points)
+        starting = [executor.submit(_start) for _ in range(workers)]
+        yield partial(_side_by_side, executor, starting)
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _start() -> None:
+    """To find this function, a worker imports its module, and so all that measuring needs."""
+
+
+def _side_by_side(
+    executor: Executor, starting: Sequence[Future[None]], measure: Measure, points: Sequence[Point]
+) -> Iterator[tuple[Point, Outcome]]:
+    waiting = deque(points)
+    given: set[Future[tuple[Point, Outcome]]] = set()
+    try:
+        while waiting:
+            ready = sum(future.done() for future in starting)
+            # Each has a second point in hand, unless that leaves this process with fewer.
+            while len(given) < ready * min(2, len(waiting) - 1):
+                given.add(executor.submit(_labelled, measure, __version__, waiting.popleft()))
+            yield _labelled(measure, __version__, waiting.popleft())
+            done, given = wait(given, timeout=0)
+            yield from (future.result() for future in done)
+        yield from (future.result() for future in as_completed(given))
     except BrokenExecutor as error:
         raise MgrcError("A worker was killed. If memory ran out, use fewer --jobs.") from error
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Any]:
+def _cluster(address: str) -> Iterator[Pool]:
     distributed = import_extra("distributed", "dask")
     try:
         client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
@@ -106,7 +135,7 @@ def _cluster(address: str) -> Iterator[Any]:
             raise BadInput(
                 f"The cluster at {address} has no workers. Start some: dask worker {address}"
             ) from None
-        yield client
+        yield partial(_on_cluster, client)
 
 
 def _on_cluster(

@@ -4,7 +4,8 @@ The beam is multistable, so what it does at a tone depends on how it got there. 
 is therefore one unbroken stream, which is also the unit that a killed map resumes from.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from mgrc_hw.experiments.shake.record import RECORD_CYCLES
 from mgrc_hw.experiments.shake.regimes import REGIMES, Response, respond
 from mgrc_hw.experiments.shake.tones import MARGIN, RAMP_CYCLES, Oscillator, Shaker, Tone
 from mgrc_hw.progress import listening, progress
-from mgrc_hw.storage.journal import Journal
+from mgrc_hw.storage.journal import Journal, journalled
 from mgrc_hw.storage.session import open_session
 
 DIRECTIONS = ("up", "down")
@@ -94,17 +95,16 @@ def plan_grid(
     return grid
 
 
-def map_plan(shaker: Shaker, grid: Grid) -> dict[str, object]:
-    """All that a resumed map must share with its first part."""
-    return {
-        **asdict(grid),
-        "device": shaker.device.info.identity,
-        "slot_s": shaker.slot_s,
-        "sensor": shaker.device.info.reading.name,
-    }
+@contextmanager
+def mapping(shaker: Shaker, grid: Grid, out: Path | None) -> Iterator[RegimeMap]:
+    """Make the map, or what `out` lacks of it. The folder stays locked while it is reported."""
+    info = shaker.device.info
+    plan = {"device": info.identity, "slot_s": shaker.slot_s, "sensor": info.reading.name}
+    with journalled(out, "shake-map", asdict(grid) | plan) as journal:
+        yield _map_regimes(shaker, grid, journal)
 
 
-def map_regimes(shaker: Shaker, grid: Grid, journal: Journal) -> RegimeMap:
+def _map_regimes(shaker: Shaker, grid: Grid, journal: Journal) -> RegimeMap:
     rows = [(volts, direction) for volts in grid.amplitudes_v for direction in DIRECTIONS]
     left = [(number, row) for number, row in enumerate(rows) if journal.get(row) is None]
     with progress("Mapping", len(left)) as advance:

@@ -51,7 +51,7 @@ def respond(samples: Floats, tone: Tone, slot_s: float, sensor: str) -> Response
 
 
 class SlidingWindow:
-    """The latest readings of a stream, and a verdict on them."""
+    """The latest readings of a stream."""
 
     def __init__(self, shaker: Shaker, longest_s: float) -> None:
         self.slots = 0

@@ -1,6 +1,5 @@
 """From the options of `mgrc shake` to one tone, or to the axes of a map."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,10 +46,6 @@ def parse_request(
     if request.is_map and (watch or hold):
         raise BadInput("--watch and --hold take one frequency and one amplitude, not a map.")
     return request
-
-
-def shaker_bench(bench: str | None) -> str:
-    return bench or os.environ.get("MGRC_BENCH") or "sim-shaker"
 
 
 def _values(option: str, text: str | None) -> list[float] | None:

@@ -10,7 +10,7 @@ from mgrc_hw.analysis.chaos.screening import FEWEST_SAMPLES
 from mgrc_hw.device import Floats
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput, UnsafeDrive
-from mgrc_hw.experiments.training.encoding import Overrides, knob_values
+from mgrc_hw.experiments.overrides import Overrides, knob_values
 
 RAMP_CYCLES = 10
 MARGIN = 0.9

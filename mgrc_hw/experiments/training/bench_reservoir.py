@@ -11,7 +11,8 @@ from mgrc_hw.device import DeviceInfo, Floats
 from mgrc_hw.drivers.drive_check import headroom, input_extremes
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput, UnsafeDrive
-from mgrc_hw.experiments.training.encoding import Encoding, Overrides, knob_values, prepare
+from mgrc_hw.experiments.overrides import Overrides, knob_values
+from mgrc_hw.experiments.training.encoding import Encoding, prepare
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.storage.session import SESSION
 from mgrc_hw.tasks.problem import Problem
@@ -104,16 +105,6 @@ def restore(device: GuardedDevice, setup: BenchSetup, overrides: Overrides) -> N
             f"The settings on {device.bench} differ from the trained ones: "
             f"{'; '.join(differences)}. The readout holds only for the trained settings. {remedy}"
         )
-
-
-def reading_notes(recording: Recording) -> list[str]:
-    notes = []
-    if recording.clipped:
-        share = recording.clipped / (recording.steps * recording.nodes)
-        notes.append(f"{recording.clipped:,} readings ({share:.2%}) were clipped.")
-    if recording.latched:
-        notes.append(f"The reading was latched through {recording.latched:,} steps.")
-    return notes
 
 
 def _hardware(info: DeviceInfo) -> str:

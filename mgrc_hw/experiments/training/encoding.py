@@ -1,7 +1,6 @@
 """From a task's preset to a configured bench, a mask and an input scaling that the bench can do."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,15 +9,12 @@ from mgrc_hw.device import Floats
 from mgrc_hw.drivers.drive_check import headroom, input_extremes
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput, unknown
+from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides, knob_values, number
 from mgrc_hw.experiments.training.presets import Preset, preset_for
 from mgrc_hw.masks import make_mask, on_carrier
 from mgrc_hw.models.folded_ridge import check_width
 from mgrc_hw.tasks.problem import Problem
 
-Overrides = Mapping[str, float | str]
-"""What `--set` gives: device settings, and those of `ENCODING_KEYS`."""
-
-ENCODING_KEYS = ("nodes", "mask", "input_low", "input_high")
 DRIVE_MARGIN = 0.8
 """The training input uses this share of the room, since later input may be larger."""
 SHORTEST_THETA = 0.15
@@ -57,8 +53,8 @@ def prepare(device: GuardedDevice, problem: Problem, overrides: Overrides, seed:
     preset = _resized(wanted, device, overrides)
     kind = str(overrides.get("mask", preset.mask))
     mask = _mask(preset, kind, seed, problem.inputs.shape[1])
-    low = _number(overrides, "input_low", preset.input_range[0])
-    high = _number(overrides, "input_high", preset.input_range[1])
+    low = number(overrides, "input_low", preset.input_range[0])
+    high = number(overrides, "input_high", preset.input_range[1])
     if low == high:
         raise BadInput("input_low and input_high must differ.")
 
@@ -88,18 +84,13 @@ def prepare(device: GuardedDevice, problem: Problem, overrides: Overrides, seed:
     return replace(_scaled(problem, mask, kind, gain * low, gain * high), notes=tuple(notes))
 
 
-def knob_values(overrides: Overrides) -> dict[str, float]:
-    """The overrides that are the device's business."""
-    return {name: _number(overrides, name) for name in overrides if name not in ENCODING_KEYS}
-
-
 def _resized(preset: Preset, device: GuardedDevice, overrides: Overrides) -> Preset:
     """The preset for the nodes that are asked for or that fit, with the delay in proportion."""
     ratio = preset.settings["delay"] / preset.nodes if "delay" in preset.settings else None
     most = device.info.max_nodes
     if ratio and "delay" not in overrides:
         most = max(1, int(min(most, _longest_delay(device) / ratio)))
-    nodes = _number(overrides, "nodes", min(preset.nodes, most))
+    nodes = number(overrides, "nodes", min(preset.nodes, most))
     if nodes < 1 or nodes != int(nodes):
         raise BadInput(f"nodes must be a whole number of 1 or more, not {nodes:g}.")
     check_width(int(nodes))
@@ -136,10 +127,3 @@ def _scaled(problem: Problem, mask: Floats, kind: str, low: float, high: float) 
     shift = np.where(span > 0, share * low - scale * seen.min(axis=0), 0.0)
     choices = {"nodes": mask.shape[1], "mask": kind, "input_low": low, "input_high": high}
     return Encoding(mask, scale, shift, choices)
-
-
-def _number(overrides: Overrides, name: str, default: float = math.nan) -> float:
-    value = overrides.get(name, default)
-    if isinstance(value, str) or not math.isfinite(value):
-        raise BadInput(f"{name} must be a finite number with a decimal point, not {value!r}.")
-    return value

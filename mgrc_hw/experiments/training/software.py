@@ -1,15 +1,14 @@
 """The software models that a bench is compared with, on the same problem and the same readout."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from mgrc_hw.analysis.metrics import Indices, nrmse
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, unknown
-from mgrc_hw.experiments.search.axes import Range
-from mgrc_hw.experiments.training.encoding import Overrides
+from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.experiments.training.evaluate import Evaluation, apply, as_rows, assess, train
 from mgrc_hw.models.esn.network import CESN, DEGREE, SESN, SHESN, EchoStateNetwork
 from mgrc_hw.models.folded_ridge import check_width
@@ -27,29 +26,14 @@ BENCH = "bench"
 Network = EchoStateNetwork | CycleClassifier
 
 
-@dataclass(frozen=True)
-class Model:
-    kind: type[Network]
-    ranges: Mapping[str, Range]
-    """Where good settings are usually found, the most telling first."""
-
-
-_ECHO = {
-    "input_scale": Range(0.01, 30, log=True),
-    "spectral_radius": Range(0.05, 1.5),
-    "bias_scale": Range(0.03, 30, log=True),
-    "leak": Range(0.1, 1),
-}
-_WAVELET = _ECHO | {"wavelet_width": Range(2, 64, log=True)}
-_PROCESS = {"nodes": Range(4, 256, log=True, whole=True), "terms": Range(4, 128, True, True)}
-MODELS = {
-    "esn": Model(EchoStateNetwork, _ECHO),
-    "cesn": Model(CESN, _WAVELET),
-    "s-esn": Model(SESN, _WAVELET),
-    "shesn": Model(SHESN, _ECHO),
-    "process-network": Model(ProcessNetwork, _PROCESS),
-    "rbf-pnn": Model(GaussianProcessNetwork, _PROCESS),
-    "pnn": Model(PlainProcessNetwork, _PROCESS | {"penalty": Range(1e-4, 1, log=True)}),
+MODELS: dict[str, type[Network]] = {
+    "esn": EchoStateNetwork,
+    "cesn": CESN,
+    "s-esn": SESN,
+    "shesn": SHESN,
+    "process-network": ProcessNetwork,
+    "rbf-pnn": GaussianProcessNetwork,
+    "pnn": PlainProcessNetwork,
 }
 
 _CASES = (5.0, 2.0, 0.9)
@@ -73,7 +57,7 @@ def model_settings(model: str, task: str, overrides: Overrides) -> dict[str, flo
     """Every setting of the model: its default for this task, unless `overrides` has it."""
     if model not in MODELS:
         raise unknown("model", model, [BENCH, *MODELS])
-    network = MODELS[model].kind()
+    network = MODELS[model]()
     settings = {k: v for k, v in vars(network).items() if k not in _NOT_SETTINGS}
     for name, value in overrides.items():
         if name not in settings:
@@ -94,7 +78,7 @@ def model_settings(model: str, task: str, overrides: Overrides) -> dict[str, flo
 def new_network(model: str, problem: Problem, overrides: Overrides, seed: int) -> Network:
     """The model, not yet fitted. Whatever does not suit the problem is refused here."""
     settings = model_settings(model, problem.task, overrides)
-    network: Network = MODELS[model].kind().set_params(**settings, seed=seed)
+    network: Network = MODELS[model]().set_params(**settings, seed=seed)
     if isinstance(network, CycleClassifier) and problem.cases is None:
         raise BadInput(
             f"{model} classifies whole cycles, and {problem.task} has a target at every step. "

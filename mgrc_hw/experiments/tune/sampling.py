@@ -9,8 +9,9 @@ import optuna
 from optuna import distributions
 
 from mgrc_hw.errors import BadInput
-from mgrc_hw.experiments.search.axes import Axis, Range, Value
-from mgrc_hw.experiments.search.subject import Outcome, Point, Subject, usable_nrmse
+from mgrc_hw.experiments.overrides import Value
+from mgrc_hw.experiments.search.axes import Axis, Point, Range
+from mgrc_hw.experiments.search.subject import Outcome, Subject, usable_nrmse
 from mgrc_hw.experiments.search.workers import Pool, measure_all
 from mgrc_hw.progress import progress
 from mgrc_hw.storage.journal import Journal

@@ -1,38 +1,26 @@
 """`mgrc tune`: search, confirm on the bench if the search was on its twin, and test once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
 
-from mgrc_hw.drivers.calibrated import calibration_is_off, calibration_of
-from mgrc_hw.drivers.guard import GuardedDevice
-from mgrc_hw.errors import BadInput, InstrumentFault
-from mgrc_hw.experiments.calibrate.record import calibrate
+from mgrc_hw.experiments.search.axes import Point
 from mgrc_hw.experiments.search.best import Best, conclude
-from mgrc_hw.experiments.search.on_bench import bench_subject
-from mgrc_hw.experiments.search.on_twin import needs_twin, twin_subject
-from mgrc_hw.experiments.search.subject import Outcome, Point, Subject, nothing_usable, usable_nrmse
-from mgrc_hw.experiments.search.trial import Trial
-from mgrc_hw.experiments.search.workers import Pool, measure_all, on_cores
-from mgrc_hw.experiments.tune.sampling import Space, search
+from mgrc_hw.experiments.search.job import Job
+from mgrc_hw.experiments.search.on_model import model_subject
+from mgrc_hw.experiments.search.subject import Outcome, Subject, nothing_usable, usable_nrmse
+from mgrc_hw.experiments.search.workers import Pool, in_turn, measure_all, pool_for
+from mgrc_hw.experiments.tune.sampling import Space, make_space, search
+from mgrc_hw.experiments.tune.venue import Venue, bench_venue
 from mgrc_hw.progress import progress
-from mgrc_hw.storage.journal import Journal
+from mgrc_hw.storage.journal import Journal, journalled
 
 FINAL_STREAMS = 2
 """The test, and the short probe that every trained run keeps."""
 TRUSTED_GAP = 0.1
 """By how much of the measured error the twin may be off before the user is told."""
-
-
-@dataclass(frozen=True, eq=False)
-class Venue:
-    """Where the search is made, and where its result has to hold."""
-
-    searched: Subject
-    bench: Subject | None = None
-    """The real bench, if `searched` is its twin."""
-    calibration_runs: int = 0
 
 
 @dataclass(frozen=True)
@@ -54,6 +42,7 @@ class Tuning:
     trials: Sequence[tuple[Point, Outcome]]
     confirmations: Sequence[Confirmation]
     best: Best
+    folder: Path
 
     @property
     def bench_runs(self) -> int:
@@ -102,28 +91,21 @@ class Tuning:
         }
 
 
-def bench_venue(device: GuardedDevice, trial: Trial, direct: bool) -> Venue:
-    """The bench itself if it is ideal or `direct` is set, else its twin, calibrating if need be."""
-    bench = bench_subject(device, trial)
-    if direct or not needs_twin(device.info):
-        return Venue(bench)
-    if device.info.plant != "mackey-glass":
-        raise BadInput(
-            f"A {device.info.plant} has no twin. Search the bench itself with --direct, and a "
-            "number of --trials that it can bear."
-        )
-    if calibration_is_off():
-        raise BadInput("A twin needs a calibration. Unset MGRC_CALIBRATION, or pass --direct.")
-    streams = 0
-    if calibration_of(device) is None:
-        found = calibrate(device, seed=trial.seed)
-        if found.record.correction is None:
-            raise InstrumentFault(
-                f"The calibration of {device.bench} left values undetermined, so it has no twin. "
-                "Run mgrc calibrate to see which, or search the bench itself with --direct."
-            )
-        bench, streams = bench_subject(device, trial), 1
-    return Venue(twin_subject(device, bench, trial), bench, streams)
+@contextmanager
+def tuning(job: Job, trials: int, confirm: int, direct: bool) -> Iterator[Tuning]:
+    """Search on from what the job's folder holds. The folder stays locked while it is reported."""
+    with job.device() as device:
+        if device:
+            venue = bench_venue(device, job.trial, direct)
+        else:
+            venue = Venue(model_subject(job.model, job.trial))
+        space = make_space(venue.searched, job.axes)
+        plan = {"command": "tune", "--over": repr(space), "--direct": direct}
+        with (
+            pool_for(venue.searched, job.cores, job.scheduler) as pool,
+            journalled(job.out, f"tune-{job.task}", {**venue.subject.identity, **plan}) as journal,
+        ):
+            yield tune(venue, space, trials, confirm, job.trial.seed, pool, journal)
 
 
 def tune(
@@ -137,8 +119,8 @@ def tune(
     chosen = min(outcomes, key=usable_nrmse)
     if math.isinf(usable_nrmse(chosen)):
         raise nothing_usable(outcomes)
-    best = conclude(venue.bench or venue.searched, chosen, journal)
-    return Tuning(venue, space, history, confirmations, best)
+    best = conclude(venue.subject, chosen, journal)
+    return Tuning(venue, space, history, confirmations, best, journal.folder)
 
 
 def _confirm(
@@ -148,12 +130,12 @@ def _confirm(
     distinct = {tuple(varied.items()): (varied, outcome) for varied, outcome in history}
     ranked = sorted(distinct.values(), key=lambda pair: usable_nrmse(pair[1]))
     confirmations: list[Confirmation] = []
-    outcomes, here = [], partial(on_cores, 1)
+    outcomes = []
     with progress(f"Confirming on {bench.name}", count) as advance:
         for varied, predicted in ranked:
             if len(confirmations) == count or math.isinf(usable_nrmse(predicted)):
                 break
-            (measured,) = measure_all(bench, [predicted.settings], here, journal, lambda n: 0)
+            (measured,) = measure_all(bench, [predicted.settings], in_turn, journal, lambda n: 0)
             outcomes.append(measured)
             if measured.played:
                 confirmations.append(Confirmation(varied, usable_nrmse(predicted), measured))

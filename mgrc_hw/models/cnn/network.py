@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgrc_hw.analysis.chaos.orbit import IMAGE_PIXELS
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, import_extra
 
 torch = import_extra("torch", "cnn")
@@ -27,7 +28,7 @@ class Network:
     """A `torch.nn.Sequential`."""
     classes: tuple[str, ...]
 
-    def probabilities(self, images: NDArray[np.floating]) -> NDArray[np.float64]:
+    def probabilities(self, images: NDArray[np.floating]) -> Floats:
         """(images, channels, pixels, pixels) -> (images, classes)."""
         self.layers.eval()
         with torch.inference_mode():

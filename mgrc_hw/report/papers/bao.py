@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mgrc_hw.experiments.sweep import points_of
+from mgrc_hw.experiments.search.axes import points_of
 from mgrc_hw.report import dynamics
 from mgrc_hw.report.figures import BLUE, GREY, RED, new_figure, picture, styled
 from mgrc_hw.report.page import Picture, Section

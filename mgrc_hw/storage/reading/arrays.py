@@ -24,7 +24,7 @@ SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 
 
 def load_variables(path: Path) -> Variables:
-    """Every array in a file, as ``structure.field`` if there are several structures."""
+    """Every array in a file, as `structure.field` if there are several structures."""
     suffix = path.suffix.lower()
     if suffix in (".npy", ".npz"):
         return _flat(_load_numpy(path))
@@ -131,7 +131,7 @@ def read_arrays(path: Path, options: Options) -> Table:
 
 
 def variables_table(variables: Variables, options: Options, *, text: bool = False) -> Table:
-    """Put the arrays that share a length side by side; with ``text``, arrays of strings too."""
+    """Put the arrays that share a length side by side; with `text`, arrays of strings too."""
     offered = variables
     if options.variable:
         names = [find_variable(variables, name.strip()) for name in options.variable.split(",")]

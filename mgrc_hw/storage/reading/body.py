@@ -9,6 +9,7 @@ from itertools import islice, zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.reading.cells import decimal_mark, quantity
 from mgrc_hw.storage.reading.layout import Layout, Row
@@ -27,7 +28,7 @@ class Block:
     lines: NDArray[np.int32]
     widths: NDArray[np.int32]
     """How many cells each row has; 0 for a blank one."""
-    columns: Sequence[Sequence[str]] | NDArray[np.float64]
+    columns: Sequence[Sequence[str]] | Floats
     """The cells, or their values if every one is a plain number."""
 
 
@@ -88,13 +89,13 @@ class _Cells:
     """One column while it is being read."""
 
     unit: str
-    blocks: dict[int, NDArray[np.float64]] = field(default_factory=dict)
+    blocks: dict[int, Floats] = field(default_factory=dict)
     words: dict[int, NDArray[np.object_]] = field(default_factory=dict)
 
     def add(
         self,
         offset: int,
-        cells: Sequence[str] | NDArray[np.float64],
+        cells: Sequence[str] | Floats,
         lines: NDArray[np.int32],
         decimal: str,
     ) -> None:

@@ -1,4 +1,4 @@
-"""``read_cases``: short records with a label each, for classification."""
+"""`read_cases`: short records with a label each, for classification."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -47,8 +47,8 @@ def read_cases(
 ) -> Cases:
     """Read a .ts file, a long or wide table, or arrays X and y.
 
-    ``case`` names the column that tells the cases of a long table apart, ``label`` the column of
-    labels ('none' if there is none) and ``columns`` the channels. Usual names are found unasked.
+    `case` names the column that tells the cases of a long table apart, `label` the column of
+    labels ('none' if there is none) and `columns` the channels. Usual names are found unasked.
     """
     path, chosen = Path(path), parse_options(options)
     with opening(path):

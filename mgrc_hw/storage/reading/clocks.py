@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.reading.dates import DAY_S, compact_date_seconds, is_stamp, stamp_seconds
 from mgrc_hw.storage.reading.options import Options
@@ -30,12 +30,12 @@ class Clock:
     """A column that orders the samples, in seconds or, if it counts, in samples."""
 
     column: Column
-    ticks: NDArray[np.float64]
+    ticks: Floats
     counts: bool = False
     assumption: str | None = None
 
 
-def looks_like_time(values: NDArray[np.float64]) -> bool:
+def looks_like_time(values: Floats) -> bool:
     """Whether a column without a heading rises as only time or a sample number does."""
     values = values[np.isfinite(values)]
     if len(values) < 3:
@@ -167,9 +167,7 @@ def _clock(table: Table, column: Column, found: Sequence[Column], options: Optio
     return Clock(column, column.values * scale, assumption=assumption)
 
 
-def _likely_unit(
-    name: str, values: NDArray[np.float64], stated_s: float | None
-) -> tuple[float, str]:
+def _likely_unit(name: str, values: Floats, stated_s: float | None) -> tuple[float, str]:
     """Seconds, unless the values are a spreadsheet's days, Unix time or the stated steps."""
     known = values[np.isfinite(values)]
     if name.lower().startswith("dat") and 1e4 < known.min() < 1e6:
@@ -215,17 +213,17 @@ def _holds_stamps(column: Column) -> bool:
     return sum(is_stamp(word or "") for word in some) > len(some) / 2
 
 
-def rising_share(values: NDArray[np.float64]) -> float:
+def rising_share(values: Floats) -> float:
     """The share of steps that do not fall; 0 for a column that never rises."""
     steps = np.diff(values[np.isfinite(values)])
     return float(np.mean(steps >= 0)) if (steps > 0).any() else 0.0
 
 
-def _distinct_share(ticks: NDArray[np.float64]) -> float:
+def _distinct_share(ticks: Floats) -> float:
     return float(np.count_nonzero(np.diff(ticks)) / max(1, len(ticks) - 1))
 
 
-def _counts(values: NDArray[np.float64]) -> bool:
+def _counts(values: Floats) -> bool:
     """Whether these are whole numbers that nearly always go up by one."""
     values = values[np.isfinite(values)]
     steps = np.diff(values)

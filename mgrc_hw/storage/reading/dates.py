@@ -6,8 +6,8 @@ from datetime import date, datetime
 
 import numpy as np
 from dateutil import parser
-from numpy.typing import NDArray
 
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 
 DAY_S = 86400.0
@@ -27,7 +27,7 @@ def is_stamp(cell: str) -> bool:
     return bool(cell and _STAMP.fullmatch(cell))
 
 
-def stamp_seconds(cells: Sequence[str | None], order: str | None) -> NDArray[np.float64]:
+def stamp_seconds(cells: Sequence[str | None], order: str | None) -> Floats:
     """Seconds since the first stamp, with NaN for a cell that holds none."""
     days: dict[str, int] = {}
     day_of = np.zeros(len(cells), dtype=np.intp)
@@ -48,7 +48,7 @@ def stamp_seconds(cells: Sequence[str | None], order: str | None) -> NDArray[np.
     return seconds - seconds[known][0]
 
 
-def compact_date_seconds(values: NDArray[np.float64]) -> NDArray[np.float64] | None:
+def compact_date_seconds(values: Floats) -> Floats | None:
     """Seconds since the first of some YYYYMMDD numbers; None if they are not all dates."""
     known = values[~np.isnan(values)]
     if not known.size or known.min() < 1500_00_00 or known.max() > 2200_00_00 or (known % 1).any():
@@ -76,8 +76,8 @@ def _clock_seconds(match: re.Match[str]) -> float:
     return seconds
 
 
-def _ordinals(days: list[str], order: str | None, *, timed: bool) -> NDArray[np.float64]:
-    def read(day_first: bool) -> NDArray[np.float64]:
+def _ordinals(days: list[str], order: str | None, *, timed: bool) -> Floats:
+    def read(day_first: bool) -> Floats:
         return np.array([_ordinal(day, day_first) for day in days])
 
     parts = [match for day in days if (match := _YEAR_LAST.fullmatch(day))]

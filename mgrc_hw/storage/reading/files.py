@@ -1,4 +1,4 @@
-"""``read_signal``: the one way into the package for a lab's data files."""
+"""`read_signal`: the one way into the package for a lab's data files."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -26,7 +26,7 @@ def read_grid(
 ) -> Table:
     """Read rows of cells, each with its line number.
 
-    ``rest``, given the last line taken and the decimal mark, is a faster way to the other lines.
+    `rest`, given the last line taken and the decimal mark, is a faster way to the other lines.
     """
     head = take_head(rows, options.first_row or 0)
     if options.samples == "columns" or (options.samples is None and _lies_sideways(head)):

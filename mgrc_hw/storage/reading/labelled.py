@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 
 LABEL_NAME = re.compile(r"(?:class_?)?labels?|class(?:_?val)?|category|target|condition|fault")
@@ -18,7 +18,7 @@ LABEL_NAME = re.compile(r"(?:class_?)?labels?|class(?:_?val)?|category|target|co
 class Cases:
     """The cases of a file, in its order."""
 
-    cases: list[NDArray[np.float64]]
+    cases: list[Floats]
     """Each is (steps, channels) and finite. Their lengths may differ."""
     labels: list[str] | None
     """One for each case, or None if the file has none."""
@@ -33,7 +33,7 @@ def label_text(value: Any) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(value)).split()).removesuffix(".0")
 
 
-def unpadded(case: NDArray[np.float64], where: str) -> NDArray[np.float64]:
+def unpadded(case: Floats, where: str) -> Floats:
     filled = np.flatnonzero(~np.isnan(case).all(axis=1))
     case = case[: filled[-1] + 1 if filled.size else 1]
     if not np.isfinite(case).all():

@@ -1,4 +1,4 @@
-"""The options that settle an ambiguous file: ``--read key=value`` on the command line."""
+"""The options that settle an ambiguous file: `--read key=value` on the command line."""
 
 import math
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ class Options:
 
 
 def parse_options(given: Mapping[str, str]) -> Options:
-    """Check the user's ``key=value`` pairs."""
+    """Check the user's `key=value` pairs."""
     known = [field.name for field in fields(Options)]
     for key in given:
         if key not in known:

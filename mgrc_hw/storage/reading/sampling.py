@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mgrc_hw.device import Floats
+
 _JITTER = 0.25
 """Steps that differ from the usual one by more than this share of it must be rare."""
 _DRIFT = 0.1
@@ -26,14 +28,14 @@ class Sampling:
 
 
 def analyse(
-    time: NDArray[np.float64],
+    time: Floats,
     row: Callable[[int], int],
     unit: str = " s",
     remedy: str = REMEDY,
     *,
     exact: bool = False,
 ) -> Sampling:
-    """Judge time stamps. ``row`` gives a sample's line; ``exact`` rules out rounding."""
+    """Judge time stamps. `row` gives a sample's line; `exact` rules out rounding."""
 
     def uneven(cause: str) -> Sampling:
         return Sampling(fault=f"{cause} {remedy}")
@@ -78,7 +80,7 @@ def analyse(
     return Sampling(_slope(time), remark=remark if np.ptp(ratio) > 0.01 else None)
 
 
-def _is_uneven(ratio: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
+def _is_uneven(ratio: Floats, counts: Floats) -> bool:
     if counts.min() < 1 or counts.sum() > 100 * len(counts):
         return True
     off_grid = np.count_nonzero(np.abs(ratio - counts) > _JITTER)
@@ -91,13 +93,13 @@ def _is_uneven(ratio: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
     return bool(np.ptp([part.mean() for part in parts]) > _DRIFT)
 
 
-def _slope(time: NDArray[np.float64]) -> float:
+def _slope(time: Floats) -> float:
     """The least-squares step, which rounding disturbs less than any one difference."""
     centred = np.arange(len(time)) - (len(time) - 1) / 2
     return float(centred @ (time - time[0]) / (centred @ centred))
 
 
-def _is_rounded(time: NDArray[np.float64], steps: NDArray[np.float64], usual: float) -> bool:
+def _is_rounded(time: Floats, steps: Floats, usual: float) -> bool:
     """Whether even stamps were written with so few digits that steps vanish or double."""
     odd = np.flatnonzero(np.abs(steps - usual) > _JITTER * usual)
     if len(odd) < 4 or steps.min() < 0:

@@ -78,7 +78,7 @@ def stated_interval_s(rows: Sequence[Sequence[str]], decimal: str) -> float | No
 
 
 def _seconds(key: re.Match[str], text: str, decimal: str, bare_s: float | None) -> float | None:
-    """``bare_s`` is the unit of an interval that has none of its own, if that is known."""
+    """`bare_s` is the unit of an interval that has none of its own, if that is known."""
     if not (value := _VALUE.match(text)):
         return None
     number = quantity(value[1], decimal) or quantity(value[1], "," if decimal == "." else ".")

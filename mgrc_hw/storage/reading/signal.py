@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.reading.cells import Kind, kind_of
 from mgrc_hw.storage.reading.sampling import Sampling
@@ -20,16 +20,16 @@ from mgrc_hw.storage.reading.units import folded, split_unit
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    """The channels of a data file, as ``read_signal`` returns them."""
+    """The channels of a data file, as `read_signal` returns them."""
 
     path: Path
-    values: NDArray[np.float64]
+    values: Floats
     """(samples, channels), with NaN for a missing value."""
     channels: list[str]
     """Their names. Time, sample numbers and text are not channels."""
     units: list[str]
     """One for each channel; '' where the file gives none."""
-    time_s: NDArray[np.float64] | None
+    time_s: Floats | None
     """The file's time stamps, with dates counted from the first; None if it has none."""
     sample_interval_s: float | None
     """None if the file does not say, or if sampling is uneven."""
@@ -61,7 +61,7 @@ class Signal:
     def matching(self, patterns: Sequence[str], besides: Sequence[str | int] = ()) -> list[int]:
         """The numbers of the columns that these names, numbers, ranges (4-30) or wildcards mean.
 
-        Ranges and wildcards (*_V) leave out ``besides`` and the channels that hold no value.
+        Ranges and wildcards (*_V) leave out `besides` and the channels that hold no value.
         """
         left_out = {self.index(column) for column in besides}
         left_out |= set(np.flatnonzero(np.isnan(self.values).all(axis=0)).tolist())
@@ -92,13 +92,13 @@ class Signal:
         """The file's line that holds this sample; for a binary file, its number from 1."""
         return self._table.row(sample)
 
-    def select(self, columns: Sequence[str | int]) -> NDArray[np.float64]:
+    def select(self, columns: Sequence[str | int]) -> Floats:
         """These columns as (samples, k), or BadInput unless they are finite, whole and even."""
         indices = [self.index(column) for column in columns]
         self._check(indices, allow_missing=False)
         return self.values[:, indices]
 
-    def on_grid(self, columns: Sequence[str | int]) -> NDArray[np.float64]:
+    def on_grid(self, columns: Sequence[str | int]) -> Floats:
         """These columns on the even time grid, with NaN for every missing sample."""
         indices = [self.index(column) for column in columns]
         self._check(indices, allow_missing=True)

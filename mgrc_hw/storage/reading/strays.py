@@ -23,7 +23,7 @@ def drop_strays(
 ) -> Table:
     """Drop such rows, with a note, but keep any that could be a missing sample.
 
-    ``widths`` counts each row's cells, and is 0 for a blank row.
+    `widths` counts each row's cells, and is 0 for a blank row.
     """
     blank = widths == 0
     remarks = _remarks(table.columns[0], above)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.reading.cells import Kind, kind_of
 from mgrc_hw.storage.reading.units import folded, split_unit
@@ -24,7 +25,7 @@ class Column:
 
     number: int
     """Its place among every column of the file, from 1."""
-    values: NDArray[np.float64]
+    values: Floats
     """NaN wherever there is no number."""
     heading: str = ""
     unit: str = ""

@@ -71,7 +71,7 @@ def read_delimited(lines: Iterator[str], options: Options) -> Table:
 
 
 def _whole_lines(lines: Iterator[str], separator: str, cut: list[str]) -> Iterator[str]:
-    """The lines, but a last one that a logger did not finish goes to ``cut``."""
+    """The lines, but a last one that a logger did not finish goes to `cut`."""
     recent: deque[str] = deque(maxlen=40)
     for line in lines:
         recent.append(line)

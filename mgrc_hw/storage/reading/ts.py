@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.reading.options import Options
 from mgrc_hw.storage.reading.table import Column, Table
@@ -16,7 +16,7 @@ from mgrc_hw.storage.reading.text import read_lines
 @dataclass(frozen=True, eq=False)
 class _Case:
     line: int
-    values: NDArray[np.float64]
+    values: Floats
     label: str | None
 
 

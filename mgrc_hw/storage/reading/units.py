@@ -55,7 +55,7 @@ def seconds_in(unit: str) -> float | None:
 
 
 def split_prefix(unit: str) -> tuple[float, str]:
-    """``mV`` as (0.001, ``V``)."""
+    """`mV` as (0.001, `V`)."""
     match = _PREFIXED.fullmatch(unicodedata.normalize("NFKC", unit))
     return (_PREFIXES[match[1]], match[2]) if match else (1.0, unit)
 
@@ -67,7 +67,7 @@ def is_unit(text: str) -> bool:
 
 
 def split_unit(heading: str) -> tuple[str, str]:
-    """``Time (ms)``, ``time_ms`` or ``Time in ms`` as the name and the unit, which may be ''."""
+    """`Time (ms)`, `time_ms` or `Time in ms` as the name and the unit, which may be ''."""
     heading = unicodedata.normalize("NFKC", heading).strip()
     if match := _BRACKETED.fullmatch(heading):
         name, unit = match[1], match[2].removeprefix("in ")

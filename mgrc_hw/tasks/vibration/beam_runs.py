@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft, ndimage, signal
 
+from mgrc_hw.device import Floats
 from mgrc_hw.physics.double_well import Beam, BeamState, Motion, drive_tone
 
 BAND_HZ = (5.0, 25.0)
@@ -65,20 +65,18 @@ def steady_runs(
 
 def measure(
     run: Run, sensor: str, rate_hz: float, samples: int, rng: np.random.Generator
-) -> NDArray[np.float64]:
+) -> Floats:
     """An ideal sensor's record of a random stretch of the run."""
     step = 1 / (rate_hz * run.motion.sample_interval_s)
     return _sample(getattr(run.motion, sensor), step * np.arange(samples, dtype=np.float64), rng)
 
 
-def add_noise(
-    record: NDArray[np.float64], snr_db: float, rng: np.random.Generator
-) -> NDArray[np.float64]:
+def add_noise(record: Floats, snr_db: float, rng: np.random.Generator) -> Floats:
     """Add white noise, `snr_db` below the variance of the record."""
     return record + rng.normal(0, record.std() * 10 ** (-snr_db / 20), len(record))
 
 
-def field_record(run: Run, cycles: float, rng: np.random.Generator) -> NDArray[np.float64]:
+def field_record(run: Run, cycles: float, rng: np.random.Generator) -> Floats:
     """The run through a random sensor and converter, at 3 to 300 samples a drive cycle."""
     sensed = _random_sensor(run, rng)
     per_cycle = log_uniform(rng, 3, 20) if rng.random() < 0.5 else log_uniform(rng, 20, 300)
@@ -88,7 +86,7 @@ def field_record(run: Run, cycles: float, rng: np.random.Generator) -> NDArray[n
         sensed = fft.idct(spectrum)
     samples = round(cycles * per_cycle)
 
-    def slow() -> NDArray[np.float64]:
+    def slow() -> Floats:
         turns = np.arange(samples) / per_cycle / log_uniform(rng, 60, 600) + rng.random()
         return np.sin(2 * np.pi * turns)
 
@@ -99,9 +97,7 @@ def field_record(run: Run, cycles: float, rng: np.random.Generator) -> NDArray[n
     return spoil(record + log_uniform(rng, 1e-3, 0.5) * slow(), per_cycle, rng)
 
 
-def spoil(
-    record: NDArray[np.float64], per_cycle: float, rng: np.random.Generator
-) -> NDArray[np.float64]:
+def spoil(record: Floats, per_cycle: float, rng: np.random.Generator) -> Floats:
     """Add what a bench adds: a noisy resonance, a stray tone, white noise and quantisation."""
     scale = record.std()
     pole = np.exp((2j * np.pi * log_uniform(rng, 0.3, 3) - log_uniform(rng, 0.1, 3)) / per_cycle)
@@ -120,7 +116,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def _random_sensor(run: Run, rng: np.random.Generator) -> NDArray[np.float64]:
+def _random_sensor(run: Run, rng: np.random.Generator) -> Floats:
     """One of `SENSORS`, or a piezo patch on a resistor; a little nonlinear either way."""
     motion = run.motion
     kind = rng.integers(len(SENSORS) + 1)
@@ -139,9 +135,7 @@ def _random_sensor(run: Run, rng: np.random.Generator) -> NDArray[np.float64]:
     return sensed
 
 
-def _sample(
-    points: NDArray[np.float64], offsets: NDArray[np.float64], rng: np.random.Generator
-) -> NDArray[np.float64]:
+def _sample(points: Floats, offsets: Floats, rng: np.random.Generator) -> Floats:
     margin = 20 * _POINTS_PER_CYCLE  # sensor filters are still settling there
     start = rng.uniform(margin, len(points) - margin - offsets[-1])
     return ndimage.map_coordinates(points, [start + offsets], order=3)

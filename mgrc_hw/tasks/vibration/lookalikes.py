@@ -1,13 +1,13 @@
 """Signals that are not chaotic but are easily taken for it. Frequencies are in cycles a sample."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 
+from mgrc_hw.device import Floats
 from mgrc_hw.tasks.vibration.beam_runs import log_uniform
 
 
-def coloured_noise(samples: int, frequency: float, rng: np.random.Generator) -> NDArray[np.float64]:
+def coloured_noise(samples: int, frequency: float, rng: np.random.Generator) -> Floats:
     """Gaussian noise with a power-law, resonant, low-pass or band-pass spectrum."""
     ratio = fft.rfftfreq(2 * samples)[1:] / frequency
     order = 2 * rng.integers(1, 5)
@@ -21,7 +21,7 @@ def coloured_noise(samples: int, frequency: float, rng: np.random.Generator) -> 
     return fft.irfft(gain * fft.rfft(rng.normal(size=2 * samples)))[:samples]
 
 
-def two_tones(samples: int, frequency: float, rng: np.random.Generator) -> NDArray[np.float64]:
+def two_tones(samples: int, frequency: float, rng: np.random.Generator) -> Floats:
     """Two tones in no simple ratio: added, multiplied, or added and then distorted."""
     simple = np.array([top / bottom for bottom in range(1, 10) for top in range(bottom + 1)])
     ratio = 0.5
@@ -34,9 +34,7 @@ def two_tones(samples: int, frequency: float, rng: np.random.Generator) -> NDArr
     return mixes[rng.integers(len(mixes))]
 
 
-def harmonic_series(
-    samples: int, frequency: float, rng: np.random.Generator
-) -> NDArray[np.float64]:
+def harmonic_series(samples: int, frequency: float, rng: np.random.Generator) -> Floats:
     """A periodic wave of random shape, with up to five cycles of `frequency` in its period."""
     period = rng.integers(1, 6)
     ratios = np.arange(1, 3 * period + 1) / period

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import integrate, signal
+from scipy import signal
 
+from mgrc_hw.device import Floats
+from mgrc_hw.physics.chaotic_series import lorenz_x
 from mgrc_hw.physics.double_well import Beam
 from mgrc_hw.tasks.vibration.beam_runs import measure, steady_runs
 
@@ -20,7 +21,7 @@ class Source:
     """A clean record, from which windows and noisy copies are taken."""
 
     label: str
-    samples: NDArray[np.float64]
+    samples: Floats
 
 
 def six_signals() -> list[Source]:
@@ -32,17 +33,9 @@ def six_signals() -> list[Source]:
         "modulated": (1 + np.sin(np.pi * t)) * np.sin(25 * np.pi * t) - 1,
         "square": signal.square(10 * np.pi * t),
         "sawtooth": signal.sawtooth(10 * np.pi * t),
-        "Lorenz": lorenz_x(),
+        "Lorenz": lorenz_x(13_000, (1.0, 1.0, 1.0))[3000:],
     }
     return [Source(label, samples) for label, samples in signals.items()]
-
-
-def lorenz_x() -> NDArray[np.float64]:
-    def slope(at: NDArray[np.float64], _: float) -> list[float]:
-        x, y, z = at
-        return [10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z]
-
-    return integrate.odeint(slope, [1, 1, 1], 0.01 * np.arange(13_000))[3000:, 0]
 
 
 def shaker_records(count: int, held_out: bool, rng: np.random.Generator) -> list[Source]:
@@ -53,7 +46,7 @@ def shaker_records(count: int, held_out: bool, rng: np.random.Generator) -> list
     ]
 
 
-def noisy_copy(samples: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.float64]:
+def noisy_copy(samples: Floats, rng: np.random.Generator) -> Floats:
     """Add Gaussian noise of a random variance, up to `SNR_DB` below the mean square."""
     variance = rng.uniform(0, np.mean(samples**2) * 10 ** (-SNR_DB / 10))
     return samples + rng.normal(0, np.sqrt(variance), len(samples))

@@ -10,7 +10,6 @@ import numpy as np
 from mgrc_hw.device import Device, Finding, Floats
 from mgrc_hw.drivers.backends.mcu.link import Link
 from mgrc_hw.drivers.drive_check import DriveCheck
-from mgrc_hw.drivers.player import judged
 from mgrc_hw.errors import UnsafeDrive
 
 PROBES = 21
@@ -31,7 +30,7 @@ def check_link(link: Link) -> Finding:
         link.probe()
         times_s.append(time.perf_counter() - start)
     typical_s = statistics.median(times_s)
-    return judged(
+    return Finding.judged(
         "link",
         typical_s < SLOW_ROUND_TRIP_S,
         f"A round trip to the board takes {typical_s * 1e3:.1f} ms "

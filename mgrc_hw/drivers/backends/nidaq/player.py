@@ -9,8 +9,8 @@ import numpy as np
 
 from mgrc_hw.device import Event, Finding, Floats
 from mgrc_hw.drivers.backends.nidaq.card import LONGEST_TRANSFER, Card, transfer_samples
-from mgrc_hw.drivers.backends.nidaq.check import check_card
 from mgrc_hw.drivers.backends.nidaq.loopback import Echo, echoes
+from mgrc_hw.drivers.backends.nidaq.self_check import check_card
 from mgrc_hw.drivers.player import PlayerInfo, Readings, ramp_down
 from mgrc_hw.errors import InstrumentFault
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from mgrc_hw.device import Event, Finding, Floats, Limits
-from mgrc_hw.drivers.backends.visa.checks import faint_pattern, first_contact
+from mgrc_hw.drivers.backends.visa.self_check import faint_pattern, first_contact
 from mgrc_hw.drivers.backends.visa.shots import Shot, Shots
 from mgrc_hw.drivers.player import PlayedCheck, PlayerInfo, Readings
 from mgrc_hw.errors import BadInput, InstrumentFault

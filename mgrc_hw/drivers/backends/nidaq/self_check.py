@@ -3,7 +3,7 @@
 from mgrc_hw.device import Finding
 from mgrc_hw.drivers.backends.nidaq.card import Card, Input
 from mgrc_hw.drivers.backends.nidaq.loopback import Echo, echoes
-from mgrc_hw.drivers.player import judged, probe_level_v
+from mgrc_hw.drivers.player import probe_level_v
 
 GAIN_TOLERANCE = 0.02
 _NO_LOOPBACK = "Wire the output to a spare input as well, and name that in card.loopback."
@@ -49,7 +49,7 @@ def check_card(card: Card, rate_hz: float) -> list[Finding]:
 
 
 def _loopback(echo: Echo, source: Input) -> Finding:
-    return judged(
+    return Finding.judged(
         "loopback",
         abs(echo.gain - 1) <= GAIN_TOLERANCE,
         f"{source.name} reads the output with gain {echo.gain:.4f} and offset "
@@ -60,7 +60,7 @@ def _loopback(echo: Echo, source: Input) -> Finding:
 
 
 def _lag(echo: Echo, stated: int | None) -> Finding:
-    return judged(
+    return Finding.judged(
         "lag",
         stated in (None, echo.lag_to_slot_end),
         f"Input sample k shows output sample k - {echo.lag}.",
@@ -70,7 +70,7 @@ def _lag(echo: Echo, stated: int | None) -> Finding:
 
 def _restart(first: Echo, second: Echo) -> Finding:
     ok = second.repeats(first)
-    return judged(
+    return Finding.judged(
         "restart",
         ok,
         f"A restarted task plays {'its new samples on time' if ok else 'old or shifted samples'}.",
@@ -85,7 +85,7 @@ def _parking(card: Card, source: Input) -> Finding:
         held_v = card.measure(source)
     with card.parked_afterwards(), card.calls():
         parked_v = card.measure(source)
-    return judged(
+    return Finding.judged(
         "parking",
         abs(parked_v) < min(level_v / 2, 0.02),
         f"The output held {held_v:.4f} V with no task running, and reads {parked_v:.4f} V once "

@@ -6,7 +6,7 @@ import numpy as np
 
 from mgrc_hw.device import Finding, Floats
 from mgrc_hw.drivers.backends.visa.shots import Shot, Shots
-from mgrc_hw.drivers.player import judged, probe_level_v
+from mgrc_hw.drivers.player import probe_level_v
 from mgrc_hw.errors import InstrumentFault
 
 PATTERN_S = 1.0
@@ -28,8 +28,7 @@ def first_contact(shots: Shots) -> list[Finding]:
         shot = shots.take(faint_pattern(shots))
         return [memory, *_played(shot), *_at_rest(shots)]
     except InstrumentFault as fault:
-        cause, _, remedy = str(fault).partition(". ")
-        return [memory, Finding("test shot", False, f"{cause}.", remedy)]
+        return [memory, Finding.failed("test shot", fault)]
 
 
 def faint_pattern(shots: Shots) -> Floats:
@@ -47,7 +46,7 @@ def _played(shot: Shot) -> list[Finding]:
     before_trigger = drive.volts[: int(-drive.start_s / drive.interval_s) - 1]
     idle_v = float(before_trigger.mean())
     return [
-        judged(
+        Finding.judged(
             "drive loopback",
             faithful and abs(loopback.offset_v) <= ZERO_CODES * drive.step_v,
             f"The scope saw {loopback.gain:.3f} times the drive, {1e3 * loopback.offset_v:+.1f} mV "
@@ -62,13 +61,13 @@ def _played(shot: Shot) -> list[Finding]:
             f"clock is {1e6 * timing.drift:+.1f} ppm off the generator's. Each shot measures and "
             "removes both.",
         ),
-        judged(
+        Finding.judged(
             "idle level",
             abs(idle_v) <= ZERO_CODES * drive.step_v,
             f"Waiting for its trigger, the generator puts out {1e3 * idle_v:+.1f} mV.",
             "It should rest on the waveform's first point, 0 V. Update its firmware.",
         ),
-        judged(
+        Finding.judged(
             "reading range",
             not shot.clipped.any(),
             f"The readings ran from {shot.volts.min():.3g} to {shot.volts.max():.3g} V in steps "
@@ -82,7 +81,7 @@ def _at_rest(shots: Shots) -> list[Finding]:
     drive = shots.resting_drive()
     parked_v = float(drive.volts.mean())
     return [
-        judged(
+        Finding.judged(
             "parking",
             abs(parked_v) <= max(ZERO_CODES * drive.step_v, 0.01 * shots.limits.max_drive_v),
             f"With the generator's output off, the drive rests at {1e3 * parked_v:+.1f} mV.",

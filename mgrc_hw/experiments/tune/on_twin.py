@@ -8,8 +8,8 @@ from mgrc_hw.bench import open_config
 from mgrc_hw.device import DeviceInfo
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.experiments.calibrate.twin import Twin, twin
-from mgrc_hw.experiments.search.axes import Range
-from mgrc_hw.experiments.search.subject import Outcome, Point, Subject
+from mgrc_hw.experiments.search.axes import Point, Range
+from mgrc_hw.experiments.search.subject import Outcome, Subject
 from mgrc_hw.experiments.search.trial import Trial
 
 INPUT_GAIN = "input_gain"
