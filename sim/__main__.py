@@ -18,7 +18,8 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from mgrc_hw.errors import BadInput, MgrcError, unknown
+from mgrc_hw.errors import BadInput, MgrcError
+from sim.options import one_of
 
 BENCHES = ("mcu", "daq", "visa")
 
@@ -32,8 +33,8 @@ def main(arguments: list[str]) -> int:
     serve = importlib.import_module(f"sim.{own[0]}").serve
     options = dict(option.split("=", 1) for option in own[1:])
     known = list(inspect.signature(serve).parameters)[1:]
-    for name in options.keys() - known:
-        raise unknown("option", name, known)
+    for name in options:
+        one_of("option", name, known)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as folder, serve(Path(folder), **options) as bench:
         if command:

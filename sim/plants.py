@@ -14,10 +14,12 @@ from numba import njit
 from scipy.signal import lfilter
 
 from mgrc_hw.device import Floats
-from mgrc_hw.errors import BadInput, unknown
-from sim.shaker import Shaker
+from mgrc_hw.errors import BadInput
+from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
+from sim.options import number, one_of
 
 P, SCALE_V, TIME_CONSTANT_S = 8.0, 2.0, 100e-6
+SENSOR_CENTRE_V = 0.5
 LONGEST_STEP = 0.02
 """Of the loop's integration, in time constants."""
 _FINEST_HISTORY = LONGEST_STEP / 4
@@ -54,14 +56,16 @@ class Wire:
 class Node:
     """The bare node: T dv/dt = -v + gain * s * f(drive / s)."""
 
-    def __init__(self, gain: float = 2.2) -> None:
-        self._gain, self._volts = gain, 0.0
-        self.peak_v = abs(gain) * SCALE_V
-        self.tables = f'{_LIMITS}\n[rig]\nkind = "host-loop"\nnode_gain = {gain}\n{_NODE}'
+    GAIN = 2.2
+    peak_v = GAIN * SCALE_V
+    tables = f'{_LIMITS}\n[rig]\nkind = "host-loop"\nnode_gain = {GAIN}\n{_NODE}'
+
+    def __init__(self) -> None:
+        self._volts = 0.0
 
     def respond(self, volts: Floats, interval_s: float) -> Floats:
         decay = math.exp(-interval_s / TIME_CONSTANT_S)
-        target = self._gain * volts / (1 + np.abs(volts / SCALE_V) ** P)
+        target = self.GAIN * volts / (1 + np.abs(volts / SCALE_V) ** P)
         answer, _ = lfilter([1 - decay], [1, -decay], target, zi=[decay * self._volts])
         if len(answer):
             self._volts = answer[-1]
@@ -72,8 +76,6 @@ class AnalogLoop:
     """The closed loop: T dv/dt = -v + eta * s * f((v(t - tau) + gamma * drive) / s)."""
 
     def __init__(self, eta: float = 1.2, gamma: float = 0.8, delay_s: float = 2e-3) -> None:
-        if not TIME_CONSTANT_S / 10 <= delay_s <= 1:
-            raise BadInput(f"delay_s must be from {TIME_CONSTANT_S / 10:g} to 1.")
         self._eta, self._gamma, self._tau = eta, gamma, delay_s / TIME_CONSTANT_S
         self.peak_v = max(0.75 * eta, 0.1) * SCALE_V
         self.tables = (
@@ -123,12 +125,31 @@ def _integrate(
     return now, x, tail, head
 
 
+class Shaker:
+    """The double-well beam. Its position sensor reads the wells 1 V either side of an offset."""
+
+    peak_v = 4.0
+    tables = (
+        "[limits]\nmax_drive_v = 0.5\nband_hz = [5, 25]\nmax_duration_s = 3600\n\n"
+        f'[rig]\nkind = "shaker"\nsensor = "position"\ncentre_v = {SENSOR_CENTRE_V}\n'
+    )
+
+    def __init__(self) -> None:
+        self._state = BeamState()
+
+    def respond(self, volts: Floats, interval_s: float) -> Floats:
+        motion = drive_force(Beam(), self._state, volts, interval_s)
+        self._state = motion.state
+        return motion.position + SENSOR_CENTRE_V
+
+
 PLANTS: dict[str, type[Plant]] = {
     "analog-loop": AnalogLoop,
     "node": Node,
     "shaker": Shaker,
     "wire": Wire,
 }
+_RANGES = {"eta": (-100, 100), "gamma": (-100, 100), "delay_s": (TIME_CONSTANT_S / 10, 1)}
 
 
 def label(plant: Plant) -> str:
@@ -138,16 +159,11 @@ def label(plant: Plant) -> str:
 
 def make_plant(name: str, **options: str | float | None) -> Plant:
     """A plant by name. Options may be text from the command line; None stands for the default."""
-    if name not in PLANTS:
-        raise unknown("plant", name, PLANTS)
-    values = {}
+    plant, values = PLANTS[one_of("plant", name, PLANTS)], {}
     for key, value in options.items():
         if value is None:
             continue
-        if key not in inspect.signature(PLANTS[name]).parameters:
+        if key not in inspect.signature(plant).parameters:
             raise BadInput(f"The plant {name} has no option {key}. Leave it out.")
-        try:
-            values[key] = float(value)
-        except ValueError:
-            raise BadInput(f"{key} must be a number, not {value!r}.") from None
-    return PLANTS[name](**values)
+        values[key] = number(key, value, *_RANGES[key])
+    return plant(**values)

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mgrc_hw.errors import BadInput, unknown
+from mgrc_hw.errors import BadInput
 from sim.daq.driver import Driver
 from sim.daq.hardware import Hardware
 from sim.daq.models import DEVICE, MODELS
 from sim.daq.server import Server
+from sim.options import one_of
 from sim.plants import Plant, label, make_plant
 
 CLOCKS = ("virtual", "real")
@@ -18,11 +19,8 @@ CLOCKS = ("virtual", "real")
 def running(
     plant: Plant, card: str = "PCIe-6363", lag: int = 1, clock: str = "virtual"
 ) -> Iterator[Server]:
-    if card not in MODELS:
-        raise unknown("card", card, MODELS)
-    if clock not in CLOCKS:
-        raise unknown("clock", clock, CLOCKS)
-    server = Server(Driver(Hardware(MODELS[card], plant, lag), realtime=clock == "real"))
+    hardware = Hardware(MODELS[one_of("card", card, MODELS)], plant, lag)
+    server = Server(Driver(hardware, realtime=one_of("clock", clock, CLOCKS) == "real"))
     server.start()
     try:
         yield server
@@ -57,7 +55,7 @@ def serve(
     gamma: str | None = None,
 ) -> Iterator[Path]:
     """`plant=node` is the host-closed loop. `eta` and `gamma` turn the analog loop's knobs."""
-    if not str(lag).isdecimal() or int(lag) > 1000:
+    if not lag.isdecimal() or int(lag) > 1000:
         raise BadInput(f"lag must be a whole number of samples up to 1000, not {lag!r}.")
     wired = make_plant(plant, eta=eta, gamma=gamma)
     with running(wired, card, int(lag), clock) as server:

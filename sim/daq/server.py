@@ -14,7 +14,7 @@ from nidaqmx.error_codes import DAQmxWarnings
 
 from sim.daq.attributes import get_attribute, set_attribute
 from sim.daq.driver import Driver
-from sim.daq.tasks import DriverError
+from sim.daq.tasks import DriverError, Task
 
 Reply = dict[str, Any] | None
 Trouble = Callable[[], object]
@@ -157,5 +157,5 @@ class _Calls:
     def GetErrorString(self, request: Any) -> Reply:
         return {"error_string": DAQmxWarnings(request.error_code).name}
 
-    def _task(self, request: Any) -> Any:
+    def _task(self, request: Any) -> Task:
         return self._driver.task(request.task.name)

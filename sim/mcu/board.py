@@ -1,6 +1,5 @@
 """Start the harness, write its bench file, and follow what happens on the virtual board."""
 
-import re
 import subprocess
 import threading
 import tomllib
@@ -10,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from mgrc_hw.errors import BadInput, InstrumentFault, unknown
+from mgrc_hw.errors import BadInput, InstrumentFault
 from sim.mcu.build import build_firmware, build_harness
+from sim.options import number, one_of
 
 EXAMPLE_BENCH = Path(__file__).parents[2] / "calibration" / "benches" / "mcu.toml"
 RIG = tomllib.loads(EXAMPLE_BENCH.read_text(encoding="utf-8"))
@@ -90,8 +90,10 @@ def virtual_board(
     # Calibrations find a rig by its name, so a rig that differs gets another.
     name = " ".join(["virtual-mcu", *(f"{key}={value:g}" for key, value in options.items())])
     text = f'name = "{name}"\n{EXAMPLE_BENCH.read_text(encoding="utf-8")}'
-    words = [f"{key}={value}" for key, value in (DEFAULTS | options).items()]
-    command = [str(build_harness()), str(firmware or build_firmware()), *words, _checked(fault)]
+    words = [f"{one_of('option', k, DEFAULTS)}={v}" for k, v in (DEFAULTS | options).items()]
+    if fault:
+        words.append(_checked(fault))
+    command = [str(build_harness()), str(firmware or build_firmware()), *words]
     # In a session of its own, so that Ctrl-C leaves it there to be parked. It ends with its stdin.
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
@@ -114,16 +116,14 @@ def virtual_board(
 @contextmanager
 def serve(folder: Path, fault: str = "", noise_codes: str = "0") -> Iterator[Path]:
     """Yield the bench file. `noise_codes` is the rms noise at the ADC."""
-    if not re.fullmatch(r"\d+\.?\d*", noise_codes):
-        raise BadInput(f"noise_codes is a number such as 0.5, not {noise_codes!r}.")
-    with virtual_board(folder, fault, noise_codes=float(noise_codes)) as board:
+    noise = number("noise_codes", noise_codes, 0, 4096)
+    with virtual_board(folder, fault, noise_codes=noise) as board:
         yield board.bench
 
 
 def _checked(fault: str) -> str:
     name, _, tick = fault.partition("@")
-    if fault and name not in FAULTS:
-        raise unknown("fault", name, FAULTS)
-    if fault and not (tick.isdecimal() and int(tick)):
+    one_of("fault", name, FAULTS)
+    if not (tick.isdecimal() and int(tick)):
         raise BadInput(f"Say at which tick the fault strikes, as in fault={name}@5000.")
     return fault

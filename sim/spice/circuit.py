@@ -1,5 +1,6 @@
 """Run the reference node in ngspice, open or closed through an ideal delay line."""
 
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -10,8 +11,10 @@ import numpy as np
 
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, InstrumentFault
+from sim.options import one_of
 
 NETLIST = Path(__file__).with_name("reference_node.cir")
+PINS = ("delayed", "drive")
 EDGE = 0.01
 """How much of a slot the drive takes to reach its next level."""
 
@@ -23,9 +26,15 @@ class Circuit:
     delay_s: float = 2e-3
     celsius: float = 27.0
 
+    def __post_init__(self) -> None:
+        # ngspice passes over a name that it does not know, and simulates the circuit as drawn.
+        header = NETLIST.read_text(encoding="utf-8").partition(".subckt")[2].partition("\n\n")[0]
+        for name in self.parts:
+            one_of("part", name, re.findall(r"(\w+)=", header))
+
     def transfer_curve(self, input_v: Floats, pin: str = "delayed") -> Floats:
         """The settled output for each voltage at one input, with the other grounded."""
-        other = "drive" if pin == "delayed" else "delayed"
+        (other,) = set(PINS) - {one_of("pin", pin, PINS)}
         low, high = input_v.min(), input_v.max()
         swept, out = self._run(
             f"Vswept {pin} 0 0\nVother {other} 0 0", f"dc Vswept {low} {high} {(high - low) / 2000}"

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from mgrc_hw.errors import BadInput, unknown
+from mgrc_hw.errors import BadInput
+from sim.options import number
 from sim.plants import Plant, label, make_plant
-from sim.visa.generator import MODELS
 from sim.visa.server import Port, listening
-from sim.visa.wiring import SCOPES, Cables, Wiring
+from sim.visa.wiring import Cables, Wiring
 
 
 @dataclass(frozen=True)
@@ -19,29 +19,27 @@ class VirtualBench:
     generator: Port
     scope: Port
 
-    def write(self, path: Path, top: str = "", generator: str = "", scope: str = "") -> Path:
-        """Write the bench file, with further lines of TOML at its top and in two tables."""
+    def write(
+        self, path: Path, top: str = "", generator: str = "", scope: str = "", limits: str = ""
+    ) -> Path:
+        """Write the bench file, with further lines of TOML at its top and in three tables."""
         plant = self.wiring.plant
         # The first burst may have to wait for Numba to compile the plant.
         top += "" if "timeout_s" in top else "\ntimeout_s = 60"
         reach = "" if "range_v" in scope else f"range_v = {plant.peak_v:g}\n"
+        tables = plant.tables.replace("[limits]\n", f"[limits]\n{limits}\n")
         path.write_text(
             f'version = 1\nbackend = "visa"\nlibrary = "py"\n{top}\n'
             f'[generator]\naddress = "{self.generator.address}"\n{generator}\n'
-            f'[scope]\naddress = "{self.scope.address}"\n{reach}{scope}\n{plant.tables}',
+            f'[scope]\naddress = "{self.scope.address}"\n{reach}{scope}\n{tables}',
             encoding="utf-8",
         )
         return path
 
 
 @contextmanager
-def running(
-    plant: Plant, generator: str = "33500", scope: str = "keysight", cables: Cables | None = None
-) -> Iterator[VirtualBench]:
-    for kind, name, known in (("generator", generator, MODELS), ("scope", scope, SCOPES)):
-        if name not in known:
-            raise unknown(kind, name, known)
-    wiring = Wiring(plant, generator, scope, cables or Cables())
+def running(plant: Plant, generator: str, scope: str, cables: Cables) -> Iterator[VirtualBench]:
+    wiring = Wiring(plant, generator, scope, cables)
     with listening(wiring.generator) as generator_port, listening(wiring.scope) as scope_port:
         yield VirtualBench(wiring, generator_port, scope_port)
 
@@ -61,8 +59,8 @@ def serve(
     if plant == "node":
         raise BadInput("A generator and a scope cannot close the loop. Use plant=analog-loop.")
     cables = Cables(
-        drift_ppm=_number("drift_ppm", drift_ppm, -10_000, 10_000),
-        speed=_number("speed", speed, 1, math.inf),
+        drift_ppm=number("drift_ppm", drift_ppm, -10_000, 10_000),
+        speed=number("speed", speed, 1, math.inf),
     )
     if plant == "analog-loop" and eta is None:
         # Above 1 a gently driven loop is bistable, and no replay brings it back after a cut.
@@ -71,12 +69,3 @@ def serve(
     with running(wired, generator, scope, cables) as bench:
         name = f"virtual-visa-{generator}-{scope}-{label(wired)}"
         yield bench.write(folder / f"{name}.toml", top=f'name = "{name}"')
-
-
-def _number(name: str, text: str | float, low: float, high: float) -> float:
-    try:
-        if low <= float(text) <= high:
-            return float(text)
-    except ValueError:
-        pass
-    raise BadInput(f"{name} must be a number from {low:g} to {high:g}, not {text!r}.")

@@ -11,14 +11,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from mgrc_hw.device import Floats
-from sim.visa.scpi import INFINITY, Call, Instrument, ScpiError, choice, number, switch
+from sim.visa.scpi import (
+    CONFLICT,
+    ILLEGAL_VALUE,
+    INFINITY,
+    OUT_OF_RANGE,
+    Call,
+    Instrument,
+    ScpiError,
+    choice,
+    number,
+    switch,
+)
 
 SOURCE_OHMS = 50.0
 OPEN_CIRCUIT_PEAK_V = 10.0
 FULL_CODE = 32767
 DEFAULT_WAVEFORM = "EXP_RISE"
-CONFLICT = (-221, "Settings conflict")
-OUT_OF_RANGE = (-222, "Data out of range")
 
 
 @dataclass(frozen=True)
@@ -185,7 +194,7 @@ class Generator(Instrument):
     def _store(self, call: Call, kind: str, full_scale: int) -> None:
         name = call.argument.upper()
         if not re.fullmatch(r"[A-Z]\w{0,11}", name):
-            raise ScpiError(-224, "Illegal parameter value")
+            raise ScpiError(*ILLEGAL_VALUE)
         if name in self._memory[call.suffix]:
             raise ScpiError(786, "Specified arb waveform already exists")
         points = self._points(call, kind) / full_scale

@@ -9,6 +9,9 @@ from typing import Any
 
 Parser = Callable[[str], Any]
 INFINITY = 9.9e37
+CONFLICT = (-221, "Settings conflict")
+OUT_OF_RANGE = (-222, "Data out of range")
+ILLEGAL_VALUE = (-224, "Illegal parameter value")
 
 
 class ScpiError(Exception):
@@ -57,7 +60,7 @@ def choice(*words: str) -> Parser:
         for word in words:
             if text.upper() in (word.upper(), short_form(word)):
                 return short_form(word)
-        raise ScpiError(-224, "Illegal parameter value")
+        raise ScpiError(*ILLEGAL_VALUE)
 
     return parse
 
@@ -73,10 +76,14 @@ def number(low: float = -INFINITY, high: float = INFINITY) -> Parser:
         if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)(E[+-]?\d+)?", text, re.IGNORECASE):
             raise ScpiError(-104, "Data type error")
         if not low <= float(text) <= high:
-            raise ScpiError(-222, "Data out of range")
+            raise ScpiError(*OUT_OF_RANGE)
         return float(text)
 
     return parse
+
+
+def definite_block(data: bytes, digits: int) -> bytes:
+    return f"#{digits}{len(data):0{digits}d}".encode() + data
 
 
 class Instrument:

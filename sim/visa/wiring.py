@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mgrc_hw.device import Floats
+from sim.options import one_of
 from sim.plants import Plant
 from sim.visa.generator import MODELS, Burst, Generator, divider
-from sim.visa.scopes import DS1000Z, InfiniiVision, Scope
+from sim.visa.keysight import InfiniiVision
+from sim.visa.rigol import DS1000Z
+from sim.visa.scope import Scope
 
 SCOPES = {"keysight": InfiniiVision, "rigol": DS1000Z}
 READING_CHANNEL, DRIVE_CHANNEL = 1, 2
@@ -36,12 +39,10 @@ class Cables:
 
 
 class Wiring:
-    def __init__(
-        self, plant: Plant, generator: str, scope: str, cables: Cables, seed: int = 0
-    ) -> None:
+    def __init__(self, plant: Plant, generator: str, scope: str, cables: Cables) -> None:
         self.plant, self.cables = plant, cables
-        self.generator = Generator(MODELS[generator], self._play)
-        self.scope: Scope = SCOPES[scope](self._resting, seed)
+        self.generator = Generator(MODELS[one_of("generator", generator, MODELS)], self._play)
+        self.scope: Scope = SCOPES[one_of("scope", scope, SCOPES)](self._resting)
         self.bursts = 0
         self.last_drive_v = np.zeros(0)
         """What the plant received during the last burst, one value a sample."""

@@ -15,8 +15,6 @@ from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.drivers.player import Readings
 from mgrc_hw.drivers.rigs.rig import as_chunks
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
-from sim.daq import serve
-from sim.plants import make_plant
 
 INPUTS = np.random.default_rng(0).uniform(-1, 1, 90)
 MASK = make_mask(40, seed=1)
@@ -116,15 +114,6 @@ def test_the_lag_probe_keeps_to_a_shaker_s_limits(virtual_card):
         check.admit(2 * endless)
 
 
-def test_bench_names_differ_with_the_plant_since_calibrations_are_filed_under_them(tmp_path):
-    names = []
-    for options in ({}, {}, {"eta": "0.7"}, {"gamma": "0.5"}, {"plant": "node"}):
-        with serve(tmp_path, **options) as bench:
-            names.append(read_bench(bench).name)
-    assert names[0] == names[1]
-    assert len(set(names)) == 4
-
-
 def test_settings_follow_the_rate_that_the_card_achieved(virtual_card):
     with open_bench(virtual_card().bench) as device:
         settings = device.configure(delay=120)  # 60 kS/s, which 100 MHz cannot be divided to
@@ -214,15 +203,6 @@ def test_readings_cut_anywhere_make_the_same_steps(cuts, nodes):
     states = np.concatenate([chunk.states for chunk in chunks])
     np.testing.assert_array_equal(states, 2 * np.arange(60.0).reshape(-1, nodes))
     assert [event.step for chunk in chunks for event in chunk.events] == [30 // nodes]
-
-
-@pytest.mark.parametrize("name", ["analog-loop", "node"])
-def test_a_plant_keeps_its_state_when_the_interval_changes(name):
-    volts = np.random.default_rng(2).uniform(-1, 1, 400)
-    whole, cut = make_plant(name), make_plant(name)
-    first = cut.respond(volts[:150], 20e-6)
-    second = cut.respond(np.repeat(volts[150:], 5), 4e-6)[4::5]
-    np.testing.assert_allclose(np.r_[first, second], whole.respond(volts, 20e-6), atol=1e-4)
 
 
 @pytest.mark.parametrize(

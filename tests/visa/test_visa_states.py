@@ -90,12 +90,8 @@ def test_a_limit_below_the_generator_s_reset_level(virtual):
 
 def test_replays_count_towards_the_longest_duration(virtual):
     bench = virtual()
-    text = bench.write(FILE, top="shots.longest_s = 0.02").read_text()
-    FILE.write_text(text.replace("[limits]", "[limits]\nmax_duration_s = 0.031"))
-    with open_bench(FILE) as device:
-        device.configure(delay=100)
-        with pytest.raises(UnsafeDrive, match=r"last 0\.032 s.*counting the replays"):
-            acquire(device, levels(1500), [1.0])
+    with pytest.raises(UnsafeDrive, match=r"last 0\.032 s.*counting the replays"):
+        through(bench, levels(1500), top="shots.longest_s = 0.02", limits="max_duration_s = 0.031")
     assert bench.wiring.bursts == 1
     assert bench.wiring.generator.parked
 
@@ -157,12 +153,8 @@ def test_line_feeds_inside_blocks_are_data(virtual, scope, monkeypatch):
 
 
 def test_every_shot_keeps_to_the_slew_limit(virtual):
-    bench = virtual()
-    text = bench.write(FILE, top="shots.longest_s = 0.02").read_text()
-    FILE.write_text(text.replace("[limits]", "[limits]\nmax_slew_v_per_s = 5000"))
-    with open_bench(FILE) as device:
-        device.configure(delay=100)
-        assert acquire(device, np.linspace(0, 4, 1500), [1.0]).events
+    bench, top = virtual(), "shots.longest_s = 0.02"
+    assert through(bench, np.linspace(0, 4, 1500), top=top, limits="max_slew_v_per_s = 5000").events
     assert np.abs(np.diff(bench.wiring.last_drive_v)).max() <= 5000 * 20e-6 * 1.01
 
 
