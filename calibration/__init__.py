@@ -1,0 +1,1 @@
+"""Scripts that calibrate a bench. README.md has the procedure."""
