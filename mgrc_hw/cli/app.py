@@ -1,6 +1,8 @@
 """Finds the commands, and turns expected failures into a sentence and an exit status."""
 
+import atexit
 import dataclasses
+import gc
 import importlib
 import inspect
 import io
@@ -19,6 +21,10 @@ INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        # Searching the libraries' objects for cycles, as they load and at exit, takes a second.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,

@@ -3,6 +3,9 @@
 For one delay period ahead the forcing is already known. So every stage runs over a block of
 panels at once, which vectorises, and only the low-pass's multiply-add is left in sequence.
 Indices are unsigned, since Numba's test for negative ones would prevent that.
+
+Keep the order of the arithmetic. A chaotic loop magnifies one different rounding, and would no
+longer give the states that a seed gave in an earlier release, or that a saved model expects.
 """
 
 import numpy as np
@@ -10,14 +13,12 @@ from numba import uintp
 
 from mgrc_hw.device import Floats
 from mgrc_hw.physics.compiler import inlined, kernel
-from mgrc_hw.physics.nonlinearity import saturate
+from mgrc_hw.physics.nonlinearity import saturate, saturated_at_8
 
 BLOCK = 512
 """Panels at once: few enough for the work arrays to stay in the first-level cache."""
 
 Rows = tuple[tuple[float, ...], ...]
-Node = tuple[float, float, float]
-"""The node's output now and a panel ago, and what the forcing added in between."""
 
 
 @kernel
@@ -41,7 +42,7 @@ def advance(
     noise: Floats,
     history: Floats,
     cursor: int,
-    node: Node,
+    node: float,
     panels: int,
     decay: tuple[float, ...],
     response: Rows,
@@ -50,7 +51,7 @@ def advance(
     eta: float,
     p: float,
     converters: tuple[float, float, float],
-) -> tuple[Node, int, int]:
+) -> tuple[float, int, int]:
     """Replace each slot's drive by its last state. Return the node, the cursor and the clips.
 
     `history[point, panel]` holds readings of the node, x / eta, up to panel `cursor`.
@@ -58,7 +59,7 @@ def advance(
     points, last = len(decay), len(decay) - 1
     dac_step, adc_step, adc_limit = converters
     reach, block = sources[0][1], min(BLOCK, sources[last][1])
-    forcing, spread, added = np.empty(points * BLOCK), np.empty(BLOCK), np.empty(BLOCK)
+    forcing, spread = np.empty(points * BLOCK), np.empty(BLOCK)
     clipped = 0
     for first in range(0, len(slots) * panels, block):
         count = min(block, len(slots) * panels - first)
@@ -66,15 +67,11 @@ def advance(
             _rewind(history, cursor, reach)
             cursor = reach
         _spread(slots, first, panels, spread, count)
-        for k in range(points):
-            _delayed(forcing, k, count, spread, history, cursor, sources[k], blend[k], eta, points)
-        if dac_step:
-            for i in range(points * count):
-                forcing[i] = np.rint(forcing[i] / dac_step) * dac_step
-        saturate(forcing, points * count, p)
+        _force(forcing, count, spread, history, cursor, sources, blend, eta, p, dac_step)
         for i in range(count):
-            added[i] = _response(response[last], forcing, count, i)
-        node = _low_pass(node, decay[last], added, count, history, cursor)
+            history[0, uintp(cursor + i)] = node
+            node = decay[last] * node + _response(response[last], forcing, count, i)
+            history[last, uintp(cursor + i)] = node
         for k in range(1, last):
             share, weights = decay[k], response[k]
             for i in range(count):
@@ -110,29 +107,39 @@ def _spread(by_slot: Floats, first: int, panels: int, by_panel: Floats, count: i
 
 
 @inlined
-def _delayed(
+def _force(
     forcing: Floats,
-    k: int,
     count: int,
     drive: Floats,
     history: Floats,
     cursor: int,
-    source: tuple[int, int],
-    blend: tuple[float, ...],
+    sources: tuple[tuple[int, int], ...],
+    blend: Rows,
     eta: float,
-    points: int,
+    p: float,
+    dac_step: float,
 ) -> None:
-    row = uintp(source[0])
-    for i in range(count):
-        then = uintp(cursor - source[1] + i)
-        reading = history[row, then]
-        if points > 3:  # Only a split panel has to interpolate.
-            reading = (
-                blend[0] * reading
-                + blend[1] * history[row + uintp(1), then]
-                + blend[2] * history[row + uintp(2), then]
-            )
-        forcing[uintp(k * count + i)] = eta * reading + drive[i]
+    """f of the delayed state and the drive, at each point of each panel."""
+    points = len(sources)
+    in_one_pass = p == 8 and points <= 3 and not dac_step  # The usual case.
+    for k in range(points):
+        row, weights = uintp(sources[k][0]), blend[k]
+        for i in range(count):
+            then = uintp(cursor - sources[k][1] + i)
+            reading = history[row, then]
+            if points > 3:  # Only a split panel has to interpolate.
+                reading = (
+                    weights[0] * reading
+                    + weights[1] * history[row + uintp(1), then]
+                    + weights[2] * history[row + uintp(2), then]
+                )
+            u = eta * reading + drive[i]
+            forcing[uintp(k * count + i)] = saturated_at_8(u) if in_one_pass else u
+    if dac_step:
+        for i in range(points * count):
+            forcing[i] = np.rint(forcing[i] / dac_step) * dac_step
+    if not in_one_pass:
+        saturate(forcing, points * count, p)
 
 
 @inlined
@@ -141,21 +148,6 @@ def _response(weights: tuple[float, ...], forcing: Floats, count: int, i: int) -
     for j in range(len(weights)):
         total += weights[j] * forcing[uintp(j * count + i)]
     return total
-
-
-@inlined
-def _low_pass(
-    node: Node, decay: float, added: Floats, count: int, history: Floats, cursor: int
-) -> Node:
-    """Fill in each panel's start and end. Stepping from two panels back halves the waiting."""
-    now, before, last_added = node
-    last = uintp(len(history) - 1)
-    for i in range(count):
-        history[0, uintp(cursor + i)] = now
-        now, before = decay * decay * before + (decay * last_added + added[i]), now
-        last_added = added[i]
-        history[last, uintp(cursor + i)] = now
-    return now, before, last_added
 
 
 @inlined

@@ -91,7 +91,7 @@ class Loop:
         self._scheme = parameters.scheme
         self._cursor = max(back for _, back in self._scheme.sources)
         self._history = np.full((len(self._scheme.decay), 2 * self._cursor + BLOCK), REST)
-        self._node = (REST, 0.0, REST)
+        self._node = REST
 
     def run(self, inputs: Floats, mask: Floats) -> Floats:
         """(steps, nodes) states for (steps, channels) inputs and a (channels, nodes) mask."""

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from numpy.typing import ArrayLike
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.compiler import inlined, kernel
+from mgrc_hw.physics.compiler import exact, inlined, kernel
 
 MIN_P, MAX_P = 1.0, 31.0
 
@@ -30,15 +30,18 @@ def peak(p: float) -> float:
 def saturate(values: Floats, count: int, p: float) -> None:
     """Replace the first `count` values by f of them."""
     whole = int(p)
-    if p == 8:  # The usual node. With the exponent known, its power is three multiplications.
-        for i in range(count):
-            values[i] /= 1.0 + _whole_power(values[i], 8)
-    elif whole == p:
+    if whole == p:
         for i in range(count):
             values[i] /= 1.0 + _whole_power(abs(values[i]), whole)
     else:
         for i in range(count):
             values[i] /= 1.0 + _real_power(abs(values[i]), p)
+
+
+@exact
+def saturated_at_8(u: float) -> float:
+    """f(u) for the usual node, to the bit. With p known, the power is three multiplications."""
+    return u / (1.0 + _whole_power(u, 8))
 
 
 @inlined

@@ -8,7 +8,7 @@ from numba import njit
 
 from mgrc_hw import DelayReservoir, acquire, make_mask, open_bench
 from mgrc_hw.physics.mackey_glass import Converters, Loop, LoopParameters
-from mgrc_hw.physics.nonlinearity import mackey_glass, peak
+from mgrc_hw.physics.nonlinearity import mackey_glass, peak, saturated_at_8
 
 
 @njit
@@ -94,6 +94,11 @@ def test_vectorised_power_matches_libm_and_respects_the_peak(u, p):
     value = float(mackey_glass(u, p))
     assert value == pytest.approx(u / (1 + abs(u) ** p), rel=1e-11, abs=1e-300)
     assert abs(value) <= peak(p) * (1 + 1e-11)
+
+
+@given(st.floats(-1e6, 1e6))
+def test_the_short_cut_for_the_usual_node_rounds_as_the_general_power_does(u):
+    assert saturated_at_8(u) == mackey_glass(u, 8)
 
 
 def test_the_estimator_is_the_sim_bench(sim):

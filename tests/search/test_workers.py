@@ -8,10 +8,16 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
+import loky
+import psutil
 import pytest
+from threadpoolctl import threadpool_info
 
+from mgrc_hw.errors import MgrcError
+from mgrc_hw.experiments.search.workers import on_cores
 from mgrc_hw.storage.journal import Journal
 from tests.search.small import HERE, SMALL
 
@@ -42,6 +48,39 @@ def test_a_sweep_on_every_core_that_is_killed_resumes_to_the_same_map(mgrc):
     resumed = mgrc(*SWEEP, *HERE, "--out", "map", "--json").json
     assert resumed["resumed_points"] >= 10
     assert errors(resumed) == pytest.approx(errors(mgrc(*SWEEP, *HERE, "--json").json))
+
+
+def until_a_worker_has_answered(folder, parent, point):
+    if os.getpid() != parent:
+        Path(folder, "answered").touch()
+        if point == "fatal":
+            os.kill(os.getpid(), signal.SIGTERM)
+    elif point == "fatal" or not Path(folder, "answered").exists():
+        time.sleep(0.1)
+    return os.getpid(), max(library["num_threads"] for library in threadpool_info())
+
+
+several_cores = pytest.mark.skipif(loky.cpu_count() < 2, reason="needs two cores")
+
+
+@several_cores
+def test_each_point_is_measured_once_here_or_by_a_worker_that_then_ends(tmp_path):
+    with on_cores(2) as pool:
+        measure = partial(until_a_worker_has_answered, tmp_path, os.getpid())
+        points, answers = zip(*pool(measure, range(600)), strict=True)
+    assert sorted(points) == list(range(600))
+    processes, threads = map(set, zip(*answers, strict=True))
+    (worker,) = processes - {os.getpid()}
+    assert os.getpid() in processes
+    assert threads == {1}
+    assert not psutil.pid_exists(worker)
+
+
+@several_cores
+def test_a_worker_that_is_killed_is_named(tmp_path):
+    measure = partial(until_a_worker_has_answered, tmp_path, os.getpid())
+    with on_cores(2) as pool, pytest.raises(MgrcError, match="A worker was killed"):
+        list(pool(measure, ["fatal"] * 600))
 
 
 @pytest.fixture
