@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from mgrc_hw.storage.reading.files import read_signal as read_signal
     from mgrc_hw.storage.session import open_session as open_session
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that the command line starts without Numba and scikit-learn.
 _HOMES = {

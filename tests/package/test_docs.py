@@ -1,29 +1,44 @@
 """The examples in the README and the manual.
 
-Each page's Python blocks and `mgrc` lines run in order. Lines that take minutes, or that need a
-rig, only have their command and options checked.
+Each page's Python blocks and `mgrc` lines run in order. A virtual bench stands in for a rig, and
+lines that would take minutes get options that make them smaller.
 """
 
+import importlib
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from mgrc_hw import acquire, make_mask, open_bench
 from mgrc_hw.bench import locate
+from mgrc_hw.drivers.backends.visa.scope_models import DS1000Z
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_tone
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("*/[RP]*.md")]
 PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
-NOT_RUN = re.compile(
-    r"mgrc (sweep|tune|reproduce|train-cnn) |--watch --set|"
-    r"tuned/|my-net/|runs/NAME|(nano|bench)\.toml"
-)
-FRAGMENTS = ("class MyScope",)
+SMALLER = {
+    r"mgrc (sweep|tune) \w": "--train 200 --test 50 --jobs 1",
+    r"mgrc (sweep|tune) \w(?!.*nodes=)": "--set nodes=20",
+    r"mgrc sweep --over": "--set refine=0.1 --set theta=2 --set delay=10",
+    r"mgrc tune": "--trials 9 --confirm 1",
+    r"mgrc reproduce (?!.*--quick)": "--quick",
+    r"mgrc train-cnn": "--images 40 --epochs 1",
+    r"(mgrc run .*(nano|bench)\.toml|-- mgrc run)": "--train 60 --test 20 --set nodes=20",
+    r"--watch --set": "--readings 1",
+}
+RIGS = {
+    "microcontroller.md": ("sim.mcu", "nano.toml"),
+    "ni-daq.md": ("sim.daq", "bench.toml"),
+    "visa.md": ("sim.visa", "bench.toml"),
+}
 each_page = pytest.mark.parametrize(
     "page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix()
 )
@@ -35,6 +50,7 @@ def blocks(page):
 
 def write(name, columns, separator=",", mark="."):
     rows = (separator.join(map(str, row)) for row in zip(*columns.values(), strict=True))
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text("\n".join([separator.join(columns), *rows]).replace(".", mark))
 
 
@@ -46,6 +62,16 @@ def a_readers_things(page):
     velocity = drive_tone(Beam(), BeamState(), 18.711, 0.303, 8000, 1e-3).velocity
     if "beam.csv" in text:
         write("beam.csv", {"time_s": np.arange(8000) / 1000, "velocity": velocity})
+    if "my-records" in text:
+        tone = drive_tone(Beam(), BeamState(), 8, 0.3, 12_000, 1e-3).velocity[4000:]
+        for label, record in (("chaotic", velocity), ("periodic", tone)):
+            write(f"my-records/{label}/1.csv", {"velocity": record})
+        write("new.csv", {"velocity": velocity})
+        Path("sweep").mkdir()
+        savemat("sweep/1.mat", {"velocity": tone})
+    if "runs/NAME" in text:
+        with open_bench("sim") as device:
+            acquire(device, np.zeros(9), make_mask(5), session="runs/NAME/session.db")
     if "scope.csv" in text:
         drive = np.repeat(rng.uniform(-2, 2, 400), 5)
         with open_bench("sim") as device:
@@ -53,12 +79,13 @@ def a_readers_things(page):
             node = acquire(device, drive, make_mask(1) ** 2).states[:, 0]
         columns = {"time_s": np.arange(2000) * 2e-5, "CH1": drive, "CH2": node}
         write("scope.csv", columns, ";", ",")
-    for name in ("cycles.csv", "new.csv"):
+    for name in ("cycles.csv", "new.csv") if "cycles.csv" in text else ():
         case, phase = np.divmod(np.arange(1200), 30)
         load = np.sin((1 + case % 2) * phase / 5) + rng.normal(0, 0.1, 1200)
         write(name, {"case": case, "label": case % 2, "load": load})
     inputs = rng.uniform(-1, 1, (4500, 1))
     return {
+        "DS1000Z": DS1000Z,
         "samples": velocity,
         "sample_interval_s": 1e-3,
         "inputs": inputs,
@@ -67,10 +94,37 @@ def a_readers_things(page):
     }
 
 
+@pytest.fixture
+def a_readers_rig(page, require_tool, tmp_path_factory):
+    if page.name not in RIGS:
+        yield
+        return
+    module, name = RIGS[page.name]
+    if module == "sim.mcu":
+        require_tool("avr-gcc")
+    with importlib.import_module(module).serve(tmp_path_factory.mktemp("rig")) as bench:
+        shutil.copy(bench, name)
+        yield
+
+
+def run(line, mgrc):
+    """The line's exit status, and what it wrote to stderr."""
+    words = shlex.split(line, comments=True)
+    words = [str(path) for word in words for path in (Path().glob(word) if "*" in word else [word])]
+    line = shlex.join(words)
+    for pattern, options in SMALLER.items():
+        words += options.split() if re.search(pattern, line) else []
+    if words[0] == "mgrc":
+        outcome = mgrc(*words[1:])
+        return outcome.status, outcome.stderr
+    process = subprocess.run([sys.executable, *words[1:]], capture_output=True, text=True)
+    return process.returncode, process.stderr
+
+
 @each_page
-def test_examples_work(page, a_readers_things, mgrc, require_tool):
+def test_examples_work(page, a_readers_things, a_readers_rig, mgrc, require_tool):
     for language, block in blocks(page):
-        if language == "python" and not block.startswith(FRAGMENTS):
+        if language == "python":
             if "sim.spice" in block:
                 require_tool("ngspice")
             exec(block, a_readers_things)
@@ -78,11 +132,8 @@ def test_examples_work(page, a_readers_things, mgrc, require_tool):
             Path("example.toml").write_text(block)
             open_bench("example.toml").close()
         for line in re.findall(r"^(?:python -m sim .* -- )?mgrc .*", block, re.MULTILINE):
-            arguments = shlex.split(line[line.index("mgrc ") + 5 :], comments=True)
-            if NOT_RUN.search(line) or not line.startswith("mgrc"):
-                arguments.append("--help")
-            outcome = mgrc(*(word for word in arguments if "*" not in word))
-            assert outcome.status == 0, f"{line}\n{outcome.stderr}"
+            status, errors = run(line, mgrc)
+            assert status == (3 if "fault=" in line else 0), f"{line}\n{errors}"
 
 
 @each_page

@@ -4,6 +4,9 @@ Each folder under stored/ was written by the release that it is named after. Nev
 """
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +36,21 @@ def test_a_model_predicts_as_it_did(mgrc, stored, model, data):
     result = mgrc("predict", stored / f"{model}.npz", "--data", stored / f"{data}.csv", "--json")
     expected = json.loads((stored / "expected.json").read_text())[model]
     assert result.json["metrics"]["nrmse"] == pytest.approx(expected, rel=1e-3)
+
+
+@each_release
+@pytest.mark.parametrize("command", ["sweep", "tune"])
+def test_a_job_that_was_interrupted_carries_on(mgrc, stored, command):
+    Path("job").mkdir()
+    shutil.copyfile(stored / f"{command}-journal.db", "job/journal.db")
+    with closing(sqlite3.connect("job/journal.db")) as journal:
+        first = json.loads(journal.execute("SELECT result FROM points").fetchone()[0])
+    options = ["--over", "eta=0.2:0.8:4"] if command == "sweep" else ["--trials", 4]
+    options += ["--data", stored / "series.csv", "--set", "nodes=10", "--jobs", 1, "--out", "job"]
+    result = mgrc(command, "forecast", "--column", 1, *options, "--json").json
+    errors = [point["validation_nrmse"] for point in result.get("points") or result["trials"]]
+    assert len(errors) == 4
+    assert errors[0] == first["validation_nrmse"]
 
 
 @each_release

@@ -1,4 +1,4 @@
-"""Files of named arrays: NPY, NPZ, MAT (versions 4 to 7.3) and HDF5."""
+"""Files of named arrays: NPY, NPZ, MAT (versions 4 to 7.3), HDF5 and NetCDF."""
 
 import math
 import re
@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mgrc_hw.errors import BadInput
+from mgrc_hw.errors import BadInput, import_extra
 from mgrc_hw.storage.reading.clocks import looks_like_time
 from mgrc_hw.storage.reading.options import Options
 from mgrc_hw.storage.reading.settings import stated_interval_s
 from mgrc_hw.storage.reading.table import MAX_FILE_BYTES, Column, Table, check_size
-from mgrc_hw.storage.reading.units import folded, is_time_name, split_unit
+from mgrc_hw.storage.reading.units import folded, is_time_name, is_unit, split_unit
 
 Variables = dict[str, NDArray[Any]]
-SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
+SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".nc")
 
 
 def load_variables(path: Path) -> Variables:
@@ -28,6 +28,8 @@ def load_variables(path: Path) -> Variables:
     suffix = path.suffix.lower()
     if suffix in (".npy", ".npz"):
         return _flat(_load_numpy(path))
+    if suffix == ".nc":
+        return _flat(_load_netcdf(path))
     import h5py
     from scipy.io import loadmat, whosmat
 
@@ -65,6 +67,16 @@ def _load_numpy(path: Path) -> Variables:
             "It holds pickled Python objects, which are never loaded because they can run code. "
             "Save plain arrays of numbers or strings."
         ) from None
+
+
+def _load_netcdf(path: Path) -> Variables:
+    """Unpacked by each variable's scale and fill value, and named with its unit."""
+    with import_extra("xarray", "netcdf").open_dataset(path, decode_timedelta=False) as dataset:
+        check_size(sum(variable.size for variable in dataset.variables.values()))
+        return {
+            f"{name} ({unit})" if is_unit(unit := str(v.attrs.get("units"))) else name: v.to_numpy()
+            for name, v in dataset.variables.items()
+        }
 
 
 def _load_hdf5(file: Any, *, matlab: bool) -> Variables:

@@ -32,7 +32,7 @@ _SCPI_NAN = 9.91e37
 
 
 def read_signal(path: str | PathLike[str], /, **options: str) -> Signal:
-    """Read a data file: delimited text, LVM, xlsx, NPY, NPZ, MAT, HDF5, WAV, TDMS or .ts.
+    """Read a data file: text, LVM, xlsx, NPY, NPZ, MAT, HDF5, NetCDF, WAV, TDMS or .ts.
 
     The options settle what a file leaves ambiguous, and a refusal names the one to pass::
 

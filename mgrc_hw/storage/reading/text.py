@@ -5,6 +5,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, pairwise, repeat
 from pathlib import Path
@@ -16,9 +17,11 @@ from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.reading.body import Block, Numbered, block_of
 from mgrc_hw.storage.reading.cells import Kind, kind_of, quantity
 from mgrc_hw.storage.reading.grid import read_grid
+from mgrc_hw.storage.reading.keyed import shared_keys, without_keys
 from mgrc_hw.storage.reading.layout import COMMENT
 from mgrc_hw.storage.reading.options import SEPARATORS, Options
 from mgrc_hw.storage.reading.table import Table
+from mgrc_hw.storage.reading.units import split_unit
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gb2312"]
 _BLOCK_CELLS = 30_000
@@ -57,6 +60,8 @@ def read_delimited(lines: Iterator[str], options: Options) -> Table:
     quoted = [_QUOTED_LINE.fullmatch(line) for line in head[len(head) // 2 :] if line.strip()]
     if all(quoted) and are_unsplit([match[1] for match in quoted if match]):
         return read_delimited((_QUOTED_LINE.sub(_unquoted, line) for line in every), options)
+    if keys := shared_keys(head[len(head) // 2 :][-40:]):
+        return _read_keyed(every, keys, options)
     separator = options.separator or _separator(head, options.decimal)
     cut: list[str] = []
     every = _whole_lines(every, separator, cut)
@@ -68,6 +73,17 @@ def read_delimited(lines: Iterator[str], options: Options) -> Table:
         if cut
         else table
     )
+
+
+def _read_keyed(lines: Iterator[str], keys: Sequence[str], options: Options) -> Table:
+    table = read_delimited(without_keys(lines, keys), replace(options, separator="\t"))
+    names = dict(enumerate(keys, 1))
+    columns = [
+        replace(column, heading=name, unit=split_unit(name)[1])
+        for column in table.columns
+        if (name := names.get(column.number))
+    ]
+    return replace(table, columns=columns)
 
 
 def _whole_lines(lines: Iterator[str], separator: str, cut: list[str]) -> Iterator[str]:
