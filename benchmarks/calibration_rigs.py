@@ -22,6 +22,7 @@ from mgrc_hw.analysis.identification.fit import identify
 from mgrc_hw.device import Floats
 from mgrc_hw.experiments.calibrate.record import calibrate
 from sim.mcu.board import virtual_board
+from sim.options import one_of
 from sim.spice.circuit import Circuit
 
 Row = tuple[str, dict[str, Estimate], float, float]
@@ -42,9 +43,8 @@ def static_truth(circuit: Circuit) -> dict[str, float]:
         return zero + eta * (w + shift) / (1 + np.abs((w + shift) / scale) ** p)
 
     input_v = np.linspace(-4, 4, 401)
-    eta, scale_v, p = curve_fit(curve, input_v, circuit.transfer_curve(input_v), [1, 2, 8, 0, 0])[
-        0
-    ][:3]
+    output_v = circuit.transfer_curve(input_v)
+    (eta, scale_v, p, *_), _ = curve_fit(curve, input_v, output_v, [1, 2, 8, 0, 0])
     gamma = 10e3 / circuit.parts.get("r_gamma", 12.4e3)
     return {"eta": eta, "gamma": gamma, "p": p, "scale_v": scale_v}
 
@@ -84,15 +84,17 @@ def emulators() -> Iterator[Row]:
 def _measured(bench: Path, edits: dict[str, str]) -> dict[str, Estimate]:
     text = bench.read_text(encoding="utf-8")
     for true, wrong in edits.items():
+        assert true in text, true
         text = text.replace(true, wrong)
     bench.write_text(text, encoding="utf-8")
     with open_bench(bench, calibration=False) as device:
         return calibrate(device).record.parameters
 
 
-def main(parts: list[str]) -> None:
-    for part in (spice, emulators):
-        for rig, found, eta, gamma in part() if part.__name__ in parts or not parts else ():
+def main(names: list[str]) -> None:
+    parts = {"spice": spice, "emulators": emulators}
+    for part in names or parts:
+        for rig, found, eta, gamma in parts[one_of("part", part, parts)]():
             cells = [
                 f"{name} {found[name].value:.4f} +- {found[name].stderr:.4f} "
                 f"(true {true:.4f}, {(found[name].value or 0) / true - 1:+.2%})"

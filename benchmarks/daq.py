@@ -5,20 +5,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
+from benchmarks.virtual_bench import MASK, distance_from_simulator, inputs, open_virtual
+from mgrc_hw import acquire
 
-from benchmarks.virtual_bench import open_virtual
-from mgrc_hw import acquire, make_mask, open_bench
-
-NODES = 100
-MASK = make_mask(NODES, seed=0)
-WASHOUT = 100
 ADC_CODE_SHARE = 2 * 1.05 / 2**16
 """One code of the virtual card's input, as a share of its range."""
-
-
-def inputs(steps: int) -> np.ndarray:
-    return np.random.default_rng(0).uniform(-1, 1, steps)
 
 
 def measure_memory(folder: Path) -> None:
@@ -27,11 +18,11 @@ def measure_memory(folder: Path) -> None:
         for samples in (1_000_000, 10_000_000):
             began = time.process_time()
             session = folder / f"{samples}.db"
-            recording = acquire(device, inputs(samples // NODES), MASK, session=session)
+            recording = acquire(device, inputs(samples // len(MASK)), MASK, session=session)
             cpu_s = time.process_time() - began
             peaks_mb.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
             print(
-                f"{recording.steps * NODES:,} samples: peak memory {peaks_mb[-1]:.1f} MB, "
+                f"{recording.steps * len(MASK):,} samples: peak memory {peaks_mb[-1]:.1f} MB, "
                 f"{samples / cpu_s:,.0f} samples a CPU second"
             )
     print(f"Ten times the samples took {peaks_mb[1] / peaks_mb[0]:.3f} times the memory.")
@@ -41,11 +32,7 @@ def measure_agreement(options: str, code: float, **settings: float) -> None:
     """`code` is one code of the input, in units of x."""
     with open_virtual("daq", *options.split()) as device:
         device.configure(**settings)
-        recording = acquire(device, inputs(400), MASK)
-    with open_bench("sim") as simulator:
-        simulator.configure(**recording.settings, refine=8)
-        error = (recording.states - acquire(simulator, inputs(400), MASK).states)[WASHOUT:]
-    rms, worst = np.sqrt(np.mean(error**2)), np.abs(error).max()
+        rms, worst = distance_from_simulator(acquire(device, inputs(400), MASK))
     print(
         f"{options} {settings}: {rms:.1e} rms and {worst:.1e} at most from the simulator "
         f"({rms / code:.1f} and {worst / code:.1f} input codes)"

@@ -3,11 +3,9 @@
 waveforms9 plays 20 million slots, which takes a few CPU minutes.
 """
 
-import json
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
+
+from benchmarks.virtual_bench import run_task
 
 TARGETS = {"waveforms3": 0.11, "waveforms9": 0.22, "narma10": 0.25}
 """NRMSE. The first two are those of Bao, Yue, Yin and Qin."""
@@ -16,10 +14,7 @@ SEEDS = {"narma10": 6}
 
 
 def measure(task: str, seed: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        run = ["mgrc", "run", task, "--seed", str(seed), "--json", "--out", Path(folder, "run")]
-        output = subprocess.check_output([sys.executable, "-m", "sim", "mcu", "--", *map(str, run)])
-    result = json.loads(output)
+    result = run_task(task, seed, "mcu")
     print(
         f"{task}, seed {seed}: NRMSE {result['metrics']['nrmse']:.3g} (target "
         f"{TARGETS.get(task, 'none')}, linear {result['baselines']['linear']['nrmse']:.3g}) "

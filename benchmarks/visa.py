@@ -1,8 +1,5 @@
 """The VISA backend on the virtual bench: accuracy, clock alignment, memory and a task's score."""
 
-import json
-import subprocess
-import sys
 import tempfile
 import tracemalloc
 from collections.abc import Iterator
@@ -12,15 +9,13 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.virtual_bench import open_virtual
-from mgrc_hw import acquire, make_mask, open_bench
+from benchmarks.virtual_bench import MASK, distance_from_simulator, inputs, open_virtual, run_task
+from mgrc_hw import acquire
 from mgrc_hw.drivers.backends.visa import shots
 from mgrc_hw.drivers.backends.visa.alignment import Loopback, Timing
 from mgrc_hw.drivers.guard import GuardedDevice
 
 SCOPES = ("keysight", "rigol")
-MASK = make_mask(100, seed=0)
-WASHOUT = 100
 SEEDS = (0, 1)
 
 
@@ -31,24 +26,17 @@ def virtual_bench(*options: str) -> Iterator[GuardedDevice]:
         yield device
 
 
-def inputs(steps: int) -> np.ndarray:
-    return np.random.default_rng(0).uniform(-1, 1, steps)
-
-
-def distance_from_simulator(device: GuardedDevice) -> str:
+def accuracy(device: GuardedDevice) -> str:
     recording = acquire(device, inputs(3000), MASK)
-    with open_bench("sim") as simulator:
-        simulator.configure(**device.configure())
-        error = (recording.states - acquire(simulator, inputs(3000), MASK).states)[WASHOUT:]
-    rms = np.sqrt(np.mean(error**2))
-    return f"{rms:.4f} RMS, {np.abs(error).max():.4f} at most, {len(recording.events)} cuts"
+    rms, worst = distance_from_simulator(recording)
+    return f"{rms:.4f} RMS, {worst:.4f} at most, {len(recording.events)} cuts"
 
 
 def measure_accuracy() -> None:
     for scope in SCOPES:
         for drift_ppm in (0, 35, -190):
             with virtual_bench(f"scope={scope}", f"drift_ppm={drift_ppm}") as device:
-                print(f"{scope}, {drift_ppm} ppm: {distance_from_simulator(device)}")
+                print(f"{scope}, {drift_ppm} ppm: {accuracy(device)}")
 
 
 def measure_trigger_alone() -> None:
@@ -62,7 +50,7 @@ def measure_trigger_alone() -> None:
         patch("mgrc_hw.drivers.backends.visa.player.JUMP_SHARE", np.inf),
         virtual_bench() as device,
     ):
-        print(f"keysight, 35 ppm, by the trigger alone: {distance_from_simulator(device)}")
+        print(f"keysight, 35 ppm, by the trigger alone: {accuracy(device)}")
 
 
 def measure_memory(folder: Path) -> None:
@@ -77,14 +65,11 @@ def measure_memory(folder: Path) -> None:
     print(f"Ten times the slots took {peaks[1] / peaks[0]:.2f} times the memory.")
 
 
-def measure_task(folder: Path) -> None:
+def measure_task() -> None:
     for seed in SEEDS:
         for scope in SCOPES:
-            bench = [sys.executable, "-m", "sim", "visa", f"scope={scope}"]
-            run = ["mgrc", "run", "waveforms3", "--json", f"--seed={seed}"]
-            out = f"--out={folder / f'{scope}-{seed}'}"
-            done = subprocess.run([*bench, "--", *run, out], capture_output=True, check=True)
-            print(f"waveforms3, {scope}, seed {seed}: {json.loads(done.stdout)['metrics']}")
+            result = run_task("waveforms3", seed, "visa", f"scope={scope}")
+            print(f"waveforms3, {scope}, seed {seed}: {result['metrics']}")
 
 
 if __name__ == "__main__":
@@ -92,4 +77,4 @@ if __name__ == "__main__":
         measure_accuracy()
         measure_trigger_alone()
         measure_memory(Path(scratch))
-        measure_task(Path(scratch))
+        measure_task()
