@@ -38,11 +38,17 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> BadInput:
     return BadInput(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
+def quoted(path: object) -> str:
+    """A path in a command that is there to be pasted. Every shell takes double quotes."""
+    return f'"{path}"' if " " in str(path) else str(path)
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import a library that only one of the package's extras installs."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise BadInput(
-            f'This needs {module}. In the mgrc_hw checkout, run: pip install ".[{extra}]"'
+            f"This needs {module}. In the environment that holds mgrc_hw, run "
+            f'pip install "mgrc_hw[{extra}]", or from a checkout pip install ".[{extra}]".'
         ) from error

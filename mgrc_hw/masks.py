@@ -67,6 +67,8 @@ def on_carrier(levels: NDArray[np.float64], nodes: int) -> NDArray[np.float64]:
 def as_mask(mask: ArrayLike) -> NDArray[np.float64]:
     """Any mask as a finite (channels, nodes) array."""
     array = np.atleast_2d(_numbers(mask, "mask"))
+    if np.ndim(mask) == 0 and array != 1:  # Meant as a count of nodes, it would act as a gain.
+        raise BadInput(f"A mask is an array, not a number. Make one with make_mask({mask!r}).")
     if array.ndim != 2 or array.size == 0:
         raise BadInput(f"A mask is (nodes,) or (channels, nodes), not {np.shape(mask)}.")
     if not np.isfinite(array).all():

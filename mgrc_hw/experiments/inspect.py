@@ -10,7 +10,7 @@ import numpy as np
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.reading.files import read_signal
-from mgrc_hw.storage.session import is_session, open_session
+from mgrc_hw.storage.session import SESSION, is_session, open_session
 
 _STATUS_NOTES = {
     "recording": "It is still being written; these are the steps committed so far.",
@@ -22,6 +22,7 @@ _STATUS_NOTES = {
 def inspect_file(path: Path, options: Mapping[str, str]) -> dict[str, Any]:
     """The size, channels, timing and extremes of a data file, or of a session in any state."""
     try:
+        path = path / SESSION if (path / SESSION).is_file() else path
         session = is_session(path)
     except OSError:
         session = False  # The reader explains what is wrong with the path.

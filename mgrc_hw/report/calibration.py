@@ -131,6 +131,8 @@ def _parameters(
 
 def _verdict(fit: LoopFit) -> list[str]:
     kind = "one held sample a slot" if fit.held else "continuous"
+    if "delay_s" in fit.undetermined:
+        kind = "undetermined"
     notes = [
         f"The feedback is {kind}. The residual is {fit.residual_share:.2%} of the node's spread, "
         f"and the model's own misfit {fit.misfit_share:.2%}."

@@ -1,5 +1,6 @@
 """The chosen point of a sweep or a search, as the terminal and the report show it."""
 
+from mgrc_hw.errors import quoted
 from mgrc_hw.experiments.search.best import Best
 from mgrc_hw.report.page import write_page
 from mgrc_hw.report.run import scores, sections, title
@@ -15,7 +16,7 @@ def describe_best(best: Best) -> list[str | Table]:
         "part, where it scores:",
         scores(best.run),
         *best.run.notes,
-        f"To run with it: --settings {best.settings_file}",
+        f"To run with it: --settings {quoted(best.settings_file)}",
         f"or: {line}",
-        f"The trained run, for mgrc predict: {best.folder}",
+        f"The trained run, for mgrc predict: {quoted(best.folder)}",
     ]

@@ -52,7 +52,7 @@ def heat_map(
         cells, cmap=colours, norm=norm, origin="lower", aspect="auto", interpolation="nearest"
     )
     axes.set(xlabel=first, ylabel=second, facecolor="0.9")
-    axes.set_xticks(*_ticks(xs, round(MOST_TICKS / len(axes.figure.axes) ** 0.7)))
+    axes.set_xticks(*_ticks(xs, round(MOST_TICKS / len(axes.figure.axes) ** 0.7)), rotation=45)
     axes.set_yticks(*_ticks(ys, MOST_TICKS))
     axes.figure.colorbar(image, ax=axes, label=label, pad=0.02)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import filelock
 
-from mgrc_hw.errors import BadInput, StorageError, UnsafeDrive
+from mgrc_hw.errors import BadInput, StorageError, UnsafeDrive, quoted
 from mgrc_hw.storage.outputs import REPORT, RESULT, output_folder, to_json
 
 FILE = "journal.db"
@@ -81,7 +81,7 @@ def journalled(out: Path | None, name: str, plan: Mapping[str, object]) -> Itera
                 elif not isinstance(error, BadInput | UnsafeDrive):  # Those would only recur.
                     error.add_note(
                         f"{kept:,} finished point(s) are kept. To carry on, repeat the command "
-                        f"with --out {folder}"
+                        f"with --out {quoted(folder)}"
                     )
                 raise
 
@@ -112,7 +112,7 @@ def _database(path: Path) -> Iterator[sqlite3.Connection]:
     except sqlite3.Error as error:
         raise StorageError(
             f"Could not use the journal {path}: {error}. If the disk is full, free some space and "
-            f"repeat the command with --out {path.parent}. If not, choose another --out."
+            f"repeat the command with --out {quoted(path.parent)}. If not, choose another --out."
         ) from error
 
 

@@ -7,7 +7,9 @@ from mgrc_hw.cli.options import Json, Read, pairs
 
 
 def command(
-    file: Annotated[Path, Argument(help="A data file or a session.", metavar="FILE")],
+    file: Annotated[
+        Path, Argument(help="A data file, a session or a run's folder.", metavar="FILE")
+    ],
     read: Read = None,
     json: Json = False,
 ) -> None:

@@ -40,6 +40,7 @@ class NewInput:
     states: Floats | None = None
     """If they were measured elsewhere."""
     time_s: Floats | None = None
+    case_ids: Sequence[str] | None = None
 
 
 def read_new_input(trained: Trained, path: Path, options: TaskOptions) -> NewInput:
@@ -117,7 +118,7 @@ def _cases(trained: Trained, path: Path, options: TaskOptions) -> NewInput:
         if unseen := sorted(set(found.labels) - set(trained.classes.names)):
             raise BadInput(f"{path} has the label {unseen[0]!r}, which the run was not trained on.")
         targets = trained.classes.codes[[trained.classes.names.index(x) for x in found.labels]]
-    return NewInput(inputs, spans, targets, found.notes)
+    return NewInput(inputs, spans, targets, found.notes, case_ids=found.ids)
 
 
 def _waveforms(signal: Signal, inputs: Floats, samples: int) -> NewInput:

@@ -119,7 +119,10 @@ def load_trained(run: Path, model: str | None = None) -> Trained:
         raise BadInput(f"{run} compares {', '.join(compared)}. Choose one of them with --model.")
     path = run / str(model) / MODEL if compared else run / MODEL if run.is_dir() else run
     if not path.is_file():
-        raise BadInput(f"{run} holds no trained model. Name the folder that mgrc run left.")
+        raise BadInput(
+            f"{run} holds no trained model. Name the folder that mgrc run left, or the one called "
+            "best in that of a sweep or a search."
+        )
     saved = load_model(path)
     if not isinstance(saved, dict) or "run" not in saved:
         raise BadInput(f"{path} holds a bare estimator. Name the folder that mgrc run left.")

@@ -154,9 +154,8 @@ def _from_long(
         if fault := first_fault(table, column):
             raise BadInput(fault)
     values = np.column_stack([column.values for column in channels])
-    return Cases(
-        [values[rows] for rows in groups.values()], names, [c.name for c in channels], notes
-    )
+    cases = [values[rows] for rows in groups.values()]
+    return Cases(cases, names, [c.name for c in channels], notes, list(groups))
 
 
 def _case_labels(table: Table, labels: Column, groups: Mapping[str, Rows]) -> list[str]:
@@ -236,4 +235,4 @@ def _from_wide(
     cases = [unpadded(row[:, None], f"Row {table.row(n)}") for n, row in enumerate(values)]
     note = "Each row is one case" + (f", labelled by {labels.name}." if labels else ".")
     names = None if labels is None else _texts(table, labels)
-    return Cases(cases, names, ["value"], [*table.notes, note])
+    return Cases(cases, names, ["value"], [*table.notes, note], _texts(table, ids) if ids else None)

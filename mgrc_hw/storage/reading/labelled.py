@@ -24,6 +24,8 @@ class Cases:
     """One for each case, or None if the file has none."""
     channels: list[str]
     notes: list[str]
+    ids: list[str] | None = None
+    """What the file calls each case, if it has a column for that."""
 
 
 def label_text(value: Any) -> str:

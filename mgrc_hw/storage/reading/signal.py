@@ -94,13 +94,13 @@ class Signal:
 
     def select(self, columns: Sequence[str | int]) -> Floats:
         """These columns as (samples, k), or BadInput unless they are finite, whole and even."""
-        indices = [self.index(column) for column in columns]
+        indices = self._each(columns)
         self._check(indices, allow_missing=False)
         return self.values[:, indices]
 
     def on_grid(self, columns: Sequence[str | int]) -> Floats:
         """These columns on the even time grid, with NaN for every missing sample."""
-        indices = [self.index(column) for column in columns]
+        indices = self._each(columns)
         self._check(indices, allow_missing=True)
         if (slots := self._sampling.slots) is None:
             return self.values[:, indices]
@@ -116,6 +116,10 @@ class Signal:
         counts = Counter(column.name for column in self._table.columns)
         names = [(name, n) for n, name in enumerate(self.channels) if counts[name] == 1]
         return dict([*names, *((number, n) for n, number in enumerate(self.numbers))])
+
+    def _each(self, columns: Sequence[str | int]) -> list[int]:
+        """A bare name is one column, and not one for each of its letters."""
+        return [self.index(c) for c in ([columns] if isinstance(columns, str) else columns)]
 
     def _check(self, indices: Sequence[int], *, allow_missing: bool) -> None:
         columns = {column.number: column for column in self._table.columns}

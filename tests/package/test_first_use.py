@@ -1,0 +1,77 @@
+"""What a newcomer types, and what they may paste from the answer."""
+
+import csv
+import shlex
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.colors import Normalize
+
+from mgrc_hw import acquire, make_mask, read_signal
+from mgrc_hw.errors import BadInput, import_extra
+from mgrc_hw.report.figures import new_figure, styled
+from mgrc_hw.report.sweep_figures import heat_map
+
+
+def test_a_missing_extra_can_be_installed_without_a_checkout():
+    with pytest.raises(BadInput, match=r'pip install "mgrc_hw\[cnn\]"'):
+        import_extra("no_such_library", "cnn")
+
+
+def test_a_count_of_nodes_in_place_of_the_mask_is_not_played_as_a_gain(sim):
+    with pytest.raises(BadInput, match=r"make_mask\(10\)"):
+        acquire(sim, np.linspace(0, 1, 50), 10)
+
+
+def test_a_bare_column_name_is_not_taken_letter_by_letter():
+    Path("a.csv").write_text("x,y,xy\n0.5,2,7\n0.1,4,8\n0.3,3,6\n")
+    signal = read_signal("a.csv")
+    assert signal.select("xy").tolist() == signal.on_grid("xy").tolist() == [[7], [8], [6]]
+
+
+@pytest.mark.parametrize("layout", ["long", "wide"])
+def test_predictions_call_each_case_what_its_file_does(mgrc, layout):
+    rng = np.random.default_rng(0)
+    ids = [str(n) for n in rng.permutation(30)]
+    lines = ["trial,label," + ("x" if layout == "long" else ",".join(f"x{n}" for n in range(20)))]
+    for name in ids:
+        odd = int(name) % 2
+        head, values = f"{name},{'ab'[odd]},", (odd + rng.normal(0, 0.05, 20)).astype(str)
+        lines += [head + v for v in values] if layout == "long" else [head + ",".join(values)]
+    Path("cases.csv").write_text("\n".join(lines) + "\n")
+    trained = mgrc("run", "classify", "--data", "cases.csv", "--set", "nodes=10", "--out", "run")
+    assert trained.status == 0, trained.stderr
+    table = Path(mgrc("predict", "run", "--data", "cases.csv", "--json").json["predictions"])
+    rows = csv.DictReader(table.read_text("utf-8-sig").splitlines())
+    assert [(r["case"], r["decision"]) for r in rows] == [(n, "ab"[int(n) % 2]) for n in ids]
+
+
+def test_a_runs_folder_can_be_inspected(mgrc, sim):
+    acquire(sim, np.zeros(9), make_mask(5), session="run/session.db")
+    assert mgrc("inspect", "run", "--json").json["samples"] == 9
+
+
+def test_a_sweeps_advice_can_be_pasted_from_a_path_with_spaces(mgrc):
+    task = ["narma10", "--train", "200", "--test", "50", "--set", "nodes=10"]
+    said = mgrc("sweep", *task, "--over", "eta=0.5,0.9", "--jobs", 1, "--out", "my map").stdout
+    advice = shlex.split(said.partition("To run with it:")[2].splitlines()[0])
+    assert mgrc("run", *task, *advice).status == 0
+    assert "called best" in mgrc("predict", "my map", "--data", "new.csv").stderr
+
+
+def test_a_heat_maps_labels_do_not_run_into_each_other():
+    grid = {"eta": np.linspace(0.5, 1.5, 12).tolist(), "gamma": [0.001, 1.0]}
+    with styled():
+        figure = new_figure(4.8, 7.5)
+        axes = figure.subplots()
+        heat_map(axes, grid, np.arange(24.0), "error", "viridis", Normalize())
+        figure.draw_without_rendering()
+        boxes = [label.get_window_extent() for label in axes.get_xticklabels()]
+    assert min(b.x0 - a.x1 for a, b in pairwise(boxes)) > boxes[0].width / 5
+
+
+def test_a_record_that_determines_no_delay_is_not_said_to_show_the_kind_of_feedback(mgrc, lab_data):
+    said = mgrc("calibrate", "--data", lab_data / "labfiles/picoscope_2ch.csv").stdout
+    assert "The feedback is undetermined" in said
