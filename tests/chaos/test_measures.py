@@ -13,7 +13,7 @@ from mgrc_hw.physics.chaotic_series import lorenz_x
 
 
 def test_mutual_information_lag_of_lorenz_x_is_the_textbook_sixth_of_a_time_unit():
-    assert 15 <= mutual_information_lag(lorenz_x(13_000)[3000:], 60) <= 19
+    assert 15 <= mutual_information_lag(lorenz_x(43_000)[3000:], 60) <= 19
 
 
 def test_a_noisy_sine_is_lagged_by_a_quarter_period():
