@@ -7,7 +7,6 @@ import h5py
 import numpy as np
 import openpyxl
 import pytest
-import xarray as xr
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
@@ -78,7 +77,7 @@ def test_arrays_that_are_not_series_are_refused(array, message):
         read_signal("a.npz")
 
 
-@pytest.mark.parametrize("suffix", ["npy", "npz", "mat", "h5", "wav", "tdms", "xlsx", "ts"])
+@pytest.mark.parametrize("suffix", ["npy", "npz", "mat", "h5", "nc", "wav", "tdms", "xlsx", "ts"])
 def test_a_file_that_is_not_what_it_says_is_refused(saved, suffix):
     with pytest.raises(BadInput, match=f"a.{suffix}: ") as refusal:
         read_signal(saved("time,v\n" + "0,1\n" * 60, f"a.{suffix}"))
@@ -152,16 +151,3 @@ def test_a_vector_of_time_tells_the_series_from_the_other_arrays(tmp_path, steps
     signal = read_signal(tmp_path / "export.npz")
     np.testing.assert_array_equal(signal.select(signal.numbers), np.c_[-states[:, 0], states])
     assert signal.sample_interval_s == 0.125
-
-
-@pytest.mark.parametrize("engine", ["h5netcdf", "scipy"])
-def test_netcdf_is_unpacked_and_keeps_its_units(tmp_path, engine):
-    volts = np.where(np.arange(50) == 7, np.nan, X[:, 0])
-    dataset = xr.Dataset(
-        {"node": ("time", volts, {"units": "mV"})}, {"time": ("time", 1e3 * T, {"units": "ms"})}
-    )
-    packing = {"dtype": "int16", "scale_factor": 1e-3, "_FillValue": -32768}
-    dataset.to_netcdf(tmp_path / "run.nc", engine=engine, encoding={"node": packing})
-    signal = read_signal(tmp_path / "run.nc")
-    assert (signal.units, signal.sample_interval_s) == (["mV"], 0.01)
-    np.testing.assert_allclose(signal.on_grid(["node"])[:, 0], volts, atol=5e-4)

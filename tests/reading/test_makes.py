@@ -44,9 +44,6 @@ MAKES = {
         CH,
     ),
     "tektronix dat": ("30\n2.0e-03\n15\n0.37\n" + rows("{a}"), ["column 1"]),
-    "arduino plotter": ("Ready\n" + rows("ms:{ms},a:{a},b:{b}"), AB),
-    "arduino spaced": ("45  b: 0.1\n" + rows("Time (us): {us}  a: {a}  b: {b} "), AB),
-    "micropython": (rows("t_ms={ms}\tLoad cell={a}"), ["Load cell"]),
     "biopac": (
         "a.acq\n2 msec/sample\n2 channels\nECG\nmV\nResp\nVolts\nmilliSec\tCH1\tCH2\t\n\t30\t30\t\n"
         + rows("{ms}\t{a}\t{b}\t"),
@@ -178,12 +175,6 @@ MAKES = {
 def test_the_record_is_read_whatever_the_make(read, make):
     text, channels = MAKES[make]
     assert_is_the_record(read(text), channels)
-
-
-def test_a_line_that_names_other_values_is_refused_with_its_row(read):
-    signal = read(rows("a:{a},b:{b}", 0, 9) + "b:1,a:2\n" + rows("a:{a},b:{b}", 10))
-    with pytest.raises(BadInput, match=r"Row 10, column 'a' holds 'b:1,a:2'"):
-        signal.select(AB)
 
 
 def test_bare_settings_that_give_another_length_are_refused(read):

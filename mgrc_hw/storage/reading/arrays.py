@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,8 @@ from mgrc_hw.storage.reading.units import folded, is_time_name, is_unit, split_u
 
 Variables = dict[str, NDArray[Any]]
 SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".nc")
+_UNWRITTEN = {"i2": -32767, "i4": -2147483647, "f4": 15.0 * 2**119, "f8": 15.0 * 2**119}
+"""What NetCDF leaves where nothing was written, unless a variable names its own fill value."""
 
 
 def load_variables(path: Path) -> Variables:
@@ -29,7 +32,7 @@ def load_variables(path: Path) -> Variables:
     if suffix in (".npy", ".npz"):
         return _flat(_load_numpy(path))
     if suffix == ".nc":
-        return _flat(_load_netcdf(path))
+        return _with_units(_load_netcdf(path))
     import h5py
     from scipy.io import loadmat, whosmat
 
@@ -69,14 +72,42 @@ def _load_numpy(path: Path) -> Variables:
         ) from None
 
 
-def _load_netcdf(path: Path) -> Variables:
-    """Unpacked by each variable's scale and fill value, and named with its unit."""
-    with import_extra("xarray", "netcdf").open_dataset(path, decode_timedelta=False) as dataset:
-        check_size(sum(variable.size for variable in dataset.variables.values()))
-        return {
-            f"{name} ({unit})" if is_unit(unit := str(v.attrs.get("units"))) else name: v.to_numpy()
-            for name, v in dataset.variables.items()
-        }
+def _load_netcdf(path: Path) -> Any:
+    """An xarray dataset, unpacked by each variable's scale and fill value."""
+    xarray = import_extra("xarray", "netcdf")
+    with (
+        warnings.catch_warnings(action="ignore"),  # Its advice is on how to call it.
+        xarray.open_dataset(path, decode_cf=False) as packed,
+    ):
+        check_size(sum(variable.size for variable in packed.variables.values()))
+        for variable in packed.variables.values():
+            if fill := _UNWRITTEN.get(variable.dtype.str[1:]):
+                variable.attrs.setdefault("_FillValue", variable.dtype.type(fill))
+        # As dates, times would be rounded to nanoseconds, and 'ms since trigger' refused.
+        return xarray.decode_cf(packed, decode_times=False, decode_timedelta=False).load()
+
+
+def _with_units(dataset: Any) -> Variables:
+    variables = {}
+    for name, variable in dataset.variables.items():
+        unit, since, _ = str(variable.attrs.get("units", "")).partition(" since ")
+        # Time keeps even an unknown unit, so that it is refused and not taken for seconds.
+        heading = f"{name} ({unit})" if is_unit(unit) or (unit and is_time_name(name)) else name
+        variables[heading] = (variable - variable.min() if since else variable).to_numpy()
+    return variables
+
+
+def _read_netcdf(path: Path, options: Options) -> Table:
+    """Where a dimension is known to be time, which way the samples run is not left to a guess."""
+    dataset = _load_netcdf(path)
+    axes = {dimension: dimension for dimension in dataset.sizes}
+    axes |= {name: each.dims[0] for name, each in dataset.variables.items() if each.ndim == 1}
+    times = {axis for name, axis in axes.items() if is_time_name(split_unit(name)[0])}
+    if len(times) == 1 and not options.samples:
+        labels = set(dataset.sizes) - times
+        dataset = dataset.drop_vars(labels, errors="ignore").transpose(*times, ...)
+        options = replace(options, samples="rows")
+    return variables_table(_with_units(dataset), options)
 
 
 def _load_hdf5(file: Any, *, matlab: bool) -> Variables:
@@ -123,9 +154,11 @@ def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, N
 
 
 def find_variable(variables: Variables, wanted: str) -> str:
-    """A variable's name, whatever its case."""
+    """A variable's name, whatever its case, and with or without the unit in brackets."""
     found = (
-        [wanted] if wanted in variables else [n for n in variables if folded(n) == folded(wanted)]
+        ([wanted] if wanted in variables else [])
+        or [name for name in variables if folded(name) == folded(wanted)]
+        or [name for name in variables if folded(name.partition(" (")[0]) == folded(wanted)]
     )
     if len(found) != 1:
         raise BadInput(f"There is no variable {wanted!r}. It has: {describe(variables)}.")
@@ -139,6 +172,8 @@ def describe(variables: Variables) -> str:
 
 def read_arrays(path: Path, options: Options) -> Table:
     """The series in a file of arrays, side by side."""
+    if path.suffix.lower() == ".nc":
+        return _read_netcdf(path, options)
     return variables_table(load_variables(path), options)
 
 
@@ -225,9 +260,11 @@ def _columns(name: str, array: NDArray[Any], length: int) -> Iterator[Column]:
     if array.ndim == 1:
         name = field if is_time_name(split_unit(field)[0]) else name
         yield Column(0, values[0], name, split_unit(name)[1])
-    elif len(values) == 2 and name and looks_like_time(values[0]):
+        return
+    unit = split_unit(name)[1] if name.endswith(")") else ""
+    if len(values) == 2 and name and looks_like_time(values[0]):
         yield Column(0, values[0], "time")
-        yield Column(0, values[1], name)
+        yield Column(0, values[1], name, unit)
     else:
         for number, channel in enumerate(values, 1):
-            yield Column(0, channel, stand_in=name and f"{name}_{number}")
+            yield Column(0, channel, unit=unit, stand_in=name and f"{name}_{number}")

@@ -4,29 +4,42 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from mgrc_hw.storage.reading.cells import Kind, kind_of
+from mgrc_hw.storage.reading.units import is_unit
+
 _KEY = r"[^\W\d][^:=,;\t\n]{0,40}?"
 _VALUE = r" *[:=] *([-+.\w]+)"
-_PAIR = re.compile(rf"({_KEY}){_VALUE}(?:[,;\s]+|$)")
+_PAIR = re.compile(rf"({_KEY}){_VALUE}([,;\s]+|$)")
 
 
-def shared_keys(lines: Sequence[str]) -> tuple[str, ...]:
-    """The names that most of these lines give their values, if they do."""
-    found = Counter(_keys(line.strip()) for line in lines if line.strip())
-    return next((keys for keys, count in found.items() if 2 * count > found.total() > 2), ())
+def usual_keyed_line(lines: Sequence[str]) -> str | None:
+    """One of these lines, if most of them give their values the same names."""
+    filled = [(keys_of(line), line) for line in lines if line.strip()]
+    found = Counter(keys for keys, _ in filled)
+    return next((line for keys, line in filled if keys and 2 * found[keys] > len(filled) > 2), None)
+
+
+def keys_of(line: str) -> tuple[str, ...]:
+    """Empty unless the line is nothing but names and values."""
+    keys, at, gap, line = [], 0, "", line.strip()
+    while pair := _PAIR.match(line, at):
+        first, *rest = pair[1].split()
+        if set(gap) == {" "} and rest and is_unit(first) and not is_unit(rest[0].strip("()[]")):
+            return ()  # In 't: 5 ms a: 1', ms may end one value or begin the next name.
+        keys.append(pair[1])
+        at, gap = pair.end(), pair[3]
+    return tuple(keys) if at == len(line) else ()
 
 
 def without_keys(lines: Iterable[str], keys: Sequence[str]) -> Iterator[str]:
-    """Each line's values, between tabs. Any other line stays as it is, and keeps its place."""
+    """Each line's values, between tabs. Any other line keeps its place, as text."""
     pairs = r"[,;\s]+".join(re.escape(key) + _VALUE for key in keys)
     pattern = re.compile(rf"\s*{pairs}[,;\t ]*(\n?)")
     for line in lines:
-        match = pattern.fullmatch(line)
-        yield "\t".join(match.groups()[:-1]) + match.groups()[-1] if match else line
-
-
-def _keys(line: str) -> tuple[str, ...]:
-    keys, at = [], 0
-    while pair := _PAIR.match(line, at):
-        keys.append(pair[1])
-        at = pair.end()
-    return tuple(keys) if at == len(line) else ()
+        if match := pattern.fullmatch(line):
+            yield "\t".join(match.groups()[:-1]) + match.groups()[-1]
+        elif kind_of(line.split("\t")[0]) is Kind.VALUE:
+            # Such as the end of a line that began before the capture did.
+            yield f"unnamed {' '.join(line.split())}\n"
+        else:
+            yield line

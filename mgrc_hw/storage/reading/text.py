@@ -17,11 +17,11 @@ from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.reading.body import Block, Numbered, block_of
 from mgrc_hw.storage.reading.cells import Kind, kind_of, quantity
 from mgrc_hw.storage.reading.grid import read_grid
-from mgrc_hw.storage.reading.keyed import shared_keys, without_keys
+from mgrc_hw.storage.reading.keyed import keys_of, usual_keyed_line, without_keys
 from mgrc_hw.storage.reading.layout import COMMENT
 from mgrc_hw.storage.reading.options import SEPARATORS, Options
 from mgrc_hw.storage.reading.table import Table
-from mgrc_hw.storage.reading.units import split_unit
+from mgrc_hw.storage.reading.units import seconds_in, split_unit
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gb2312"]
 _BLOCK_CELLS = 30_000
@@ -60,8 +60,8 @@ def read_delimited(lines: Iterator[str], options: Options) -> Table:
     quoted = [_QUOTED_LINE.fullmatch(line) for line in head[len(head) // 2 :] if line.strip()]
     if all(quoted) and are_unsplit([match[1] for match in quoted if match]):
         return read_delimited((_QUOTED_LINE.sub(_unquoted, line) for line in every), options)
-    if keys := shared_keys(head[len(head) // 2 :][-40:]):
-        return _read_keyed(every, keys, options)
+    if keyed := usual_keyed_line(head[len(head) // 2 :][-40:]):
+        return _read_keyed(every, keyed, options)
     separator = options.separator or _separator(head, options.decimal)
     cut: list[str] = []
     every = _whole_lines(every, separator, cut)
@@ -75,13 +75,20 @@ def read_delimited(lines: Iterator[str], options: Options) -> Table:
     )
 
 
-def _read_keyed(lines: Iterator[str], keys: Sequence[str], options: Options) -> Table:
+def _read_keyed(lines: Iterator[str], usual: str, options: Options) -> Table:
+    keys = keys_of(usual)
     table = read_delimited(without_keys(lines, keys), replace(options, separator="\t"))
-    names = dict(enumerate(keys, 1))
+    # 'a: 1 b: 2' is also a table, whose values a user or a saved model knows as columns 2 and 4.
+    numbers = [n for n, cell in enumerate(_split_at_spaces(usual), 2) if cell.endswith((":", "="))]
+    if len(numbers) != len(keys):
+        numbers = list(range(1, len(keys) + 1))
+    elif seconds_in(keys[0]):
+        numbers[0] = 1  # Only there is a bare unit taken for time.
     columns = [
-        replace(column, heading=name, unit=split_unit(name)[1])
+        replace(column, number=number, heading=key, unit=column.unit or split_unit(key)[1])
+        for place, (number, key) in enumerate(zip(numbers, keys, strict=True), 1)
         for column in table.columns
-        if (name := names.get(column.number))
+        if column.number == place
     ]
     return replace(table, columns=columns)
 
