@@ -2,13 +2,11 @@
 
 import logging
 import os
-import signal
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing, suppress
-from functools import partial
 from pathlib import Path
 
 import loky
@@ -39,48 +37,68 @@ def errors(sweep):
     return [point["validation_nrmse"] or 0 for point in sweep["points"]]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="kills a process group")
-def test_a_sweep_on_every_core_that_is_killed_resumes_to_the_same_map(mgrc):
+def test_a_killed_sweep_takes_its_workers_along_and_resumes_to_the_same_map(mgrc):
     command = [sys.executable, "-m", "mgrc_hw", *map(str, SWEEP), "--out", "map"]
-    with subprocess.Popen(command, start_new_session=True) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         wait_for_points("map", 10, lambda: process.poll() is None)
-        os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        process.wait()
+        process.stderr.read()  # It ends only once no worker holds the pipe.
     resumed = mgrc(*SWEEP, *HERE, "--out", "map", "--json").json
     assert resumed["resumed_points"] >= 10
     assert errors(resumed) == pytest.approx(errors(mgrc(*SWEEP, *HERE, "--json").json))
 
 
-def until_a_worker_has_answered(folder, parent, point):
-    if os.getpid() != parent:
-        Path(folder, "answered").touch()
-        if point == "fatal":
-            os.kill(os.getpid(), signal.SIGTERM)
-    elif point == "fatal" or not Path(folder, "answered").exists():
-        time.sleep(0.1)
+def process_and_threads(point):
     return os.getpid(), max(library["num_threads"] for library in threadpool_info())
+
+
+def ready_worker(pool):
+    """A pool gives its worker no point until that has started."""
+    while True:
+        for _, (process, _) in pool(process_and_threads, range(2)):
+            if process != os.getpid():
+                return psutil.Process(process)
+        time.sleep(0.1)
 
 
 several_cores = pytest.mark.skipif(loky.cpu_count() < 2, reason="needs two cores")
 
 
 @several_cores
-def test_each_point_is_measured_once_here_or_by_a_worker_that_then_ends(tmp_path):
+def test_each_point_is_measured_once_here_or_by_a_worker_that_then_ends():
     with on_cores(2) as pool:
-        measure = partial(until_a_worker_has_answered, tmp_path, os.getpid())
-        points, answers = zip(*pool(measure, range(600)), strict=True)
-    assert sorted(points) == list(range(600))
-    processes, threads = map(set, zip(*answers, strict=True))
-    (worker,) = processes - {os.getpid()}
-    assert os.getpid() in processes
-    assert threads == {1}
-    assert not psutil.pid_exists(worker)
+        worker = ready_worker(pool)
+        points, answers = zip(*pool(process_and_threads, range(20)), strict=True)
+    assert sorted(points) == list(range(20))
+    assert set(answers) == {(os.getpid(), 1), (worker.pid, 1)}
+    assert not worker.is_running()
 
 
 @several_cores
-def test_a_worker_that_is_killed_is_named(tmp_path):
-    measure = partial(until_a_worker_has_answered, tmp_path, os.getpid())
-    with on_cores(2) as pool, pytest.raises(MgrcError, match="A worker was killed"):
-        list(pool(measure, ["fatal"] * 600))
+def test_a_worker_that_is_killed_is_named():
+    with on_cores(2) as pool:
+        ready_worker(pool).kill()
+        with pytest.raises(MgrcError, match="A worker was killed"):
+            list(pool(process_and_threads, range(20)))
+
+
+@several_cores
+@pytest.mark.skipif(sys.platform == "win32", reason="signals a process group")
+def test_ctrl_c_leaves_a_starting_worker_silent():
+    script = """
+import os, signal, time
+from mgrc_hw.experiments.search.workers import on_cores
+signal.signal(signal.SIGINT, lambda *_: None)
+with on_cores(2):
+    for _ in range(50):
+        os.killpg(0, signal.SIGINT)
+        time.sleep(0.01)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], start_new_session=True, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.fixture

@@ -1,16 +1,19 @@
 """Where points are measured: here, on every core, or on a Dask cluster."""
 
 import operator
+import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any, TypeVar
 
 import loky
+import psutil
 from threadpoolctl import threadpool_limits
 
 from mgrc_hw import __version__
@@ -27,8 +30,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CONNECT_TIMEOUT_S, WORKER_TIMEOUT_S = 10, 30
-IDLE_TIMEOUT_S = 15
-"""Also how long local workers outlive a command that was killed."""
 
 
 def pool_for(
@@ -81,18 +82,33 @@ def on_cores(most: int | None = None) -> Iterator[Pool]:
     if not workers:
         yield in_turn
         return
-    executor = loky.ProcessPoolExecutor(
-        workers,
-        timeout=IDLE_TIMEOUT_S,
-        # Ctrl-C reaches the workers too, and each would print a traceback.
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
-    )
+    executor = loky.ProcessPoolExecutor(workers, initializer=_initializer(os.getpid()))
     try:
-        starting = [executor.submit(_start) for _ in range(workers)]
+        # A process that is started meanwhile ignores Ctrl-C from birth, except on Windows.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            starting = [executor.submit(_start) for _ in range(workers)]
+        finally:
+            signal.signal(signal.SIGINT, handler)
         yield partial(_side_by_side, executor, starting)
     finally:
         executor.shutdown(kill_workers=True)
+
+
+def _initializer(parent: int) -> Callable[[], None]:
+    """A closure travels by value, so a worker runs it before its slow imports."""
+
+    def end_with_parent() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os._exit(1)
+
+    def initialize() -> None:
+        # Ctrl-C reaches the workers too, and each would print a traceback.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        threading.Thread(target=end_with_parent, daemon=True).start()
+
+    return initialize
 
 
 def _start() -> None:
