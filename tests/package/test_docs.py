@@ -18,8 +18,10 @@ from scipy.io import savemat
 
 from mgrc_hw import acquire, make_mask, open_bench
 from mgrc_hw.bench import locate
+from mgrc_hw.drivers import backends
 from mgrc_hw.drivers.backends.visa.scope_models import DS1000Z
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_tone
+from tests import contract
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("*/[RP]*.md")]
@@ -32,6 +34,7 @@ SMALLER = {
     r"mgrc reproduce (?!.*--quick)": "--quick",
     r"mgrc train-cnn": "--images 40 --epochs 1",
     r"(mgrc run .*(nano|bench)\.toml|-- mgrc run)": "--train 60 --test 20 --set nodes=20",
+    r"mgrc run narma10 --bench rig": "--train 200 --test 50 --set nodes=20",
     r"--watch --set": "--readings 1",
 }
 RIGS = {
@@ -144,3 +147,18 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+class TestTheToyBackend(contract.DeviceContract):
+    @pytest.fixture
+    def bench(self, tmp_path, monkeypatch):
+        example = dict(blocks(ROOT / "docs/adding-a-backend.md"))
+        Path("toy.py").write_text(example["python"])
+        Path("toy.toml").write_text(example["toml"])
+        monkeypatch.setattr(backends, "__path__", [*backends.__path__, str(tmp_path)])
+        yield "toy.toml"
+        sys.modules.pop(f"{backends.__name__}.toy")
+
+    def test_runs_a_task_and_is_told_from_a_loop(self, bench, mgrc):
+        assert mgrc("run", "henon", "--bench", bench, "--train", 200, "--test", 50).status == 0
+        assert "at plant loopback" in mgrc("check", "--bench", bench).stderr

@@ -34,9 +34,9 @@ def sections(result: Result) -> list[Section]:
     method = (
         f"Mean ± standard deviation over {result['seeds']} seeds, each with 90 training and 44 "
         "test cards. The cards are synthetic, from a model of a rod pump; the paper's are measured "
-        "and not public, and its table of accuracies is missing from our copy. Its form has four "
-        "hidden nodes and one output, with a level for each condition. Our defaults have up to 128 "
-        "centres, an output a class and a ridge readout."
+        "and not public, and the text that we consulted came without the paper's table of "
+        "accuracies. The paper's form has four hidden nodes and one output, with a level for each "
+        "condition. Our defaults have up to 128 centres, an output a class and a ridge readout."
     )
     claims = Table(["Claim", "Measured", ""], list(_claims(result)))
     one, each = (curve["mean"] for curve in result["by_centres"].values())

@@ -55,9 +55,10 @@ def sections(result: Result) -> list[Section]:
     method = (
         f"Mean ± standard deviation over {result['seeds']} draws of the weights; the series are "
         "fixed. The paper's settings are its embedding and four reservoir parameters, no bias and "
-        "a pseudo-inverse readout. Its table of RMSEs is missing from our copy, so the rivals are "
-        "ours. It gives no scale for the feedback, which here is that of the input. What goes back "
-        "is the target with noise in training, and the network's own output afterwards."
+        "a pseudo-inverse readout. The text that we consulted came without the paper's table of "
+        "RMSEs, so the rivals are ours. It gives no scale for the feedback, which here is that of "
+        "the input. What goes back is the target with noise in training, and the network's own "
+        "output afterwards."
     )
     claims = Table(["The paper's claim, on lorenz", "Measured", ""], list(_claims(result)))
     linear = result["series"]["lorenz"]["baselines"]["linear"]["rmse"]

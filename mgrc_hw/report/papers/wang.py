@@ -42,8 +42,9 @@ def comparison(result: Result) -> Table:
 
 def sections(result: Result) -> list[Section]:
     method = (
-        f"Mean ± standard deviation over {result['seeds']} seeds. Our copy of the paper lacks its "
-        "table of settings and its formulas. All networks here have six links a neuron, our input "
+        f"Mean ± standard deviation over {result['seeds']} seeds. The text that we consulted came "
+        "without the paper's table of settings and its formulas, so these choices are ours. "
+        "All networks here have six links a neuron, our input "
         f"scaling for the task, and a ridge penalty chosen on {FOLDS} folds. Wavelet neuron j of M "
         "is 2^(d/2) ψ(2^d x - t), with d = j/M, t = d - 1/2 and ψ the Symlet of order 8. The plain "
         "ESN, and the CESN with ψ stretched as in our defaults, are not in the paper. NARMA10 is "
