@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.colors import Normalize
+from scipy.ndimage import gaussian_filter1d
 
 from mgrc_hw import acquire, make_mask, read_signal
 from mgrc_hw.errors import BadInput, import_extra
@@ -46,6 +47,16 @@ def test_predictions_call_each_case_what_its_file_does(mgrc, layout):
     table = Path(mgrc("predict", "run", "--data", "cases.csv", "--json").json["predictions"])
     rows = csv.DictReader(table.read_text("utf-8-sig").splitlines())
     assert [(r["case"], r["decision"]) for r in rows] == [(n, "ab"[int(n) % 2]) for n in ids]
+
+
+@pytest.mark.parametrize("drift_codes", [0, 70])
+def test_a_quiet_channel_on_a_coarse_converter_is_not_chaotic(mgrc, drift_codes):
+    noise = gaussian_filter1d(np.random.default_rng(0).normal(size=20_000), 5)
+    codes = np.round(0.3 + np.linspace(0, drift_codes, 20_000) + 0.35 * noise / noise.std())
+    np.savetxt("scope.csv", 0.004 * codes)
+    (record,) = mgrc("chaos", "scope.csv", "--out", "report", "--json").json["records"]
+    assert record["verdict"] == "noise"
+    assert "flickers" in record["reason"]
 
 
 def test_a_runs_folder_can_be_inspected(mgrc, sim):

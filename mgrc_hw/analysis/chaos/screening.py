@@ -34,6 +34,11 @@ def unusable(record: Floats) -> str | None:
     return None
 
 
+def only_flickers(record: Floats) -> bool:
+    """Whether the motion, drift aside, is under one code. Rounding is a nonlinear law too."""
+    return bool(detrend(record, 3).std() < np.diff(np.unique(record)).min())
+
+
 def unsteady(trace: Trace) -> str | None:
     """How the vibration changes from start to end, or None if it is steady enough to judge."""
     blocks = int(np.clip(trace.cycles / 2, 4, _ENVELOPE_BLOCKS))

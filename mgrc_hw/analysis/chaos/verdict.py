@@ -24,7 +24,7 @@ from mgrc_hw.analysis.chaos.lookalikes import (
     phase_modulation,
 )
 from mgrc_hw.analysis.chaos.recurrence import Recurrence, best_recurrence
-from mgrc_hw.analysis.chaos.screening import FEWEST_CYCLES, unsteady, unusable
+from mgrc_hw.analysis.chaos.screening import FEWEST_CYCLES, only_flickers, unsteady, unusable
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 
@@ -86,6 +86,9 @@ def judge_record(
     first = _first_steady_window([finding.kind in _REGULAR for finding in findings])
     steady = trace.part(slice(spans[first].start, None))
     verdict = _judge_steady(steady, findings[first:], recurrences[first:], sample_interval_s)
+    if verdict.verdict == "chaotic" and only_flickers(samples):
+        reason = "The reading only flickers between codes. Check the sensor, or narrow the range."
+        return Verdict("noise", reason)
     timeline = tuple(
         (round(span.start * trace.stride), round(span.stop * trace.stride), finding.kind)
         for span, finding in zip(spans, findings, strict=True)
