@@ -2,13 +2,16 @@ import json
 import os
 import shutil
 import signal
+import tracemalloc
 from dataclasses import dataclass
 from pathlib import Path
 
 import hypothesis
+import numpy as np
 import pytest
 
 from mgrc_hw import open_bench
+from mgrc_hw.bench import locate
 
 pytest.register_assert_rewrite("tests.contract")
 hypothesis.settings.register_profile(
@@ -44,6 +47,53 @@ def _own_folders(tmp_path, monkeypatch):
 def sim():
     with open_bench("sim") as device:
         yield device
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def edited_bench():
+    """Save a copy of a bench file in which each old text is replaced by its new one."""
+
+    def save(edits, bench="sim-12bit", name="rig.toml"):
+        text, path = locate(str(bench)).read_text(), Path(name)
+        for old, new in edits.items():
+            assert old in text
+            text = text.replace(old, new)
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def write_table():
+    def write(name, **columns):
+        rows = (",".join(map(str, row)) for row in zip(*columns.values(), strict=True))
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text("\n".join([",".join(columns), *rows]) + "\n", encoding="utf-8")
+        return name
+
+    return write
+
+
+@pytest.fixture
+def peak_bytes():
+    """The most memory that a call holds at once."""
+
+    def measure(function, *arguments):
+        tracemalloc.start()
+        try:
+            function(*arguments)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return measure
 
 
 @pytest.fixture(scope="session")

@@ -29,8 +29,7 @@ class DeviceContract:
     @pytest.fixture
     def device(self, bench):
         with open_bench(bench) as device:
-            software = {knob.name for knob in device.info.knobs if knob.control == "software"}
-            device.configure(**{k: v for k, v in self.settings.items() if k in software})
+            device.configure(**device.info.settable(self.settings))
             yield device
 
     def assert_same(self, states, expected):

@@ -16,7 +16,7 @@ def test_masks_are_seeded_and_bounded(nodes, kind, channels, seed):
     assert np.array_equal(mask, make_mask(nodes, kind, seed=seed, channels=channels))
 
 
-def test_levels():
+def test_each_kind_has_its_own_levels():
     assert set(make_mask(200)) == {-1, 1}
     assert set(make_mask(200, "multilevel", levels=5)) == {-1, -0.5, 0, 0.5, 1}
     assert len(set(make_mask(200, "uniform"))) == 200

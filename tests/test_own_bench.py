@@ -41,13 +41,7 @@ class TestOwnBench(DeviceContract):
         with open_bench(bench) as device:
             if device.info.plant != "mackey-glass":
                 pytest.skip("random masks do not suit a shaker; run mgrc check instead")
-            settings = device.configure(
-                **{
-                    knob.name: min(max(self.settings[knob.name], knob.low), knob.high)
-                    for knob in device.info.knobs
-                    if knob.control == "software" and knob.name in self.settings
-                }
-            )
+            settings = device.configure(**device.info.settable(self.settings))
             if settings["eta"] > LARGEST_STABLE_ETA:
                 pytest.fail(
                     f"At eta = {settings['eta']:g} two recordings need not agree. Turn it to "

@@ -1,9 +1,33 @@
+"""`mgrc reproduce`, at its quick sizes."""
+
 from pathlib import Path
+
+import numpy as np
 
 
 def reproduced(mgrc, paper):
     result = mgrc("reproduce", paper, "--quick", "--json").json
     return result["papers"][paper], Path(result["report"]).read_text(encoding="utf-8")
+
+
+def test_bao_is_reproduced_with_all_five_of_its_result_figures(mgrc):
+    result, page = reproduced(mgrc, "bao")
+    scores = {name: np.median(score["test_nrmse"]) for name, score in result["scores"].items()}
+    assert scores["three_at_best"] < scores["three"] < 0.25
+    # A sine and a triangle start alike, so no decision at every sample can get near the paper's.
+    assert scores["three_every_sample"] > 0.25
+    decisions = np.round(result["traces"]["filtered"][15::16])
+    assert np.mean(decisions == result["traces"]["target"]) > 0.8
+    assert page.count("data:image/png") == 5
+
+
+def test_tang_is_reproduced_with_both_splits(mgrc):
+    result, page = reproduced(mgrc, "tang")
+    signals, shaker = result["signals"], result["shaker"]
+    assert min(signals[split]["test_accuracy"] for split in ("paper_split", "leak_free")) > 0.8
+    assert shaker["paper_split"]["test_accuracy"] > 0.8
+    assert shaker["other_regions"]["classical"] >= 0.9
+    assert page.count("data:image/png") == 4
 
 
 def test_lus_kent_share_needs_a_larger_input_scale_than_the_papers(mgrc):

@@ -15,11 +15,6 @@ CHAOTIC = Plant(eta=2.2)
 HELD = Plant(held=True, delay_s=2e-3, latency_s=0.0)
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def fit_of(plant, drive_v, rng, samples=1, **converter):
     node_v = convert(respond(plant, drive_v, samples, steps=40), rng, **converter)
     return identify(np.repeat(drive_v, samples), node_v, plant.slot_s / samples, slots=samples == 1)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mgrc_hw import acquire, make_mask, open_bench
-from mgrc_hw.bench import BUILT_IN, open_config, read_bench
+from mgrc_hw.bench import open_config, read_bench
 from mgrc_hw.drivers.calibrated import calibration_of
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
 from mgrc_hw.experiments.calibrate.record import calibrate
@@ -16,17 +16,6 @@ from mgrc_hw.storage import calibrations
 
 INPUTS, MASK = np.random.default_rng(0).uniform(-1, 1, 60), make_mask(30)
 POINT = {"eta": 0.8, "gamma": 0.5, "bias": 0.2, "theta": 1.0, "delay": 31}
-RIG = (BUILT_IN / "sim-12bit.toml").read_text()
-
-
-def bench_file(name="rig.toml", **edits):
-    text = RIG
-    for old, new in edits.items():
-        text = text.replace(f"\n{old} =", f"\n{new}\n# ")
-    path = Path(name)
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(text)
-    return path
 
 
 def calibrated(bench):
@@ -93,27 +82,27 @@ def test_the_ideal_simulator_stays_exact_and_gets_its_knobs_back(sim):
     assert acquire(sim, INPUTS, make_mask(7)).settings["delay"] == 7
 
 
-def test_a_calibration_stays_with_its_own_rig(caplog):
-    calibrated(bench_file())
-    assert in_use(bench_file(max_drive_v="max_drive_v = 4.0"))
-    assert not in_use(bench_file("next door/rig.toml"))
+def test_a_calibration_stays_with_its_own_rig(edited_bench, caplog):
+    calibrated(edited_bench({}))
+    assert in_use(edited_bench({"max_drive_v = 5.0": "max_drive_v = 4.0"}))
+    assert not in_use(edited_bench({}, name="next door/rig.toml"))
     assert not in_use("sim-12bit")
     assert not caplog.text
-    assert not in_use(bench_file(eta_factor="eta_factor = 1.1"))
+    assert not in_use(edited_bench({"eta_factor = 1.03": "eta_factor = 1.1"}))
     assert "runs uncalibrated" in caplog.text
     with pytest.raises(BadInput, match="another rig"):
-        open_bench("sim-12bit", calibration=in_use(bench_file()))
+        open_bench("sim-12bit", calibration=in_use(edited_bench({})))
 
 
-def test_a_named_rig_may_move_to_another_folder():
-    named = {"version": 'version = 1\nname = "../../left <bench>"'}
-    result = calibrated(bench_file(**named))
-    assert in_use(bench_file("elsewhere/other.toml", **named)) == result.record
+def test_a_named_rig_may_move_to_another_folder(edited_bench):
+    named = {"version = 1": 'version = 1\nname = "../../left <bench>"'}
+    result = calibrated(edited_bench(named))
+    assert in_use(edited_bench(named, name="elsewhere/other.toml")) == result.record
     assert result.path.parents[1] == Path("mgrc-home/calibrations").resolve()
 
 
-def test_a_recalibration_reports_the_drift_and_keeps_the_old_record():
-    config = read_bench(bench_file())
+def test_a_recalibration_reports_the_drift_and_keeps_the_old_record(edited_bench):
+    config = read_bench(edited_bench({}))
     first = calibrated("rig.toml")
     written = first.path.read_bytes()
     warmer = config.errors.model_copy(update={"eta_factor": 1.05})
@@ -128,9 +117,9 @@ def test_a_recalibration_reports_the_drift_and_keeps_the_old_record():
     assert in_use("rig.toml") == second.record
 
 
-def test_an_incomplete_fit_corrects_nothing():
-    complete = calibrated(bench_file()).record
-    result = calibrated(bench_file(max_drive_v="max_drive_v = 0.7"))
+def test_an_incomplete_fit_corrects_nothing(edited_bench):
+    complete = calibrated(edited_bench({})).record
+    result = calibrated(edited_bench({"max_drive_v = 5.0": "max_drive_v = 0.7"}))
     assert {"p", "scale_v"} <= set(result.fit.undetermined)
     assert result.record.correction is None
     assert in_use("rig.toml") == complete
@@ -156,13 +145,13 @@ def test_a_changed_record_is_refused(edit, cause):
 @pytest.mark.parametrize(
     "limit", ["max_slew_v_per_s = 2e4", "max_rms_v = 2.2", "max_duration_s = 0.02"]
 )
-def test_the_drive_keeps_inside_every_limit(limit):
-    record = calibrated(bench_file(max_drive_v=f"max_drive_v = 3.5\n{limit}")).record
+def test_the_drive_keeps_inside_every_limit(edited_bench, limit):
+    record = calibrated(edited_bench({"max_drive_v = 5.0": f"max_drive_v = 3.5\n{limit}"})).record
     assert record.correction.gamma_factor == pytest.approx(0.95, rel=5e-3)
 
 
-def test_clipped_readings_store_nothing_and_leave_the_knobs_alone():
-    with open_bench(bench_file(adc_range_v="adc_range_v = 1.0")) as device:
+def test_clipped_readings_store_nothing_and_leave_the_knobs_alone(edited_bench):
+    with open_bench(edited_bench({"adc_range_v = 1.5": "adc_range_v = 1.0"})) as device:
         device.configure(theta=3)
         with pytest.raises(InstrumentFault, match="clipped"):
             calibrate(device)
@@ -171,8 +160,8 @@ def test_clipped_readings_store_nothing_and_leave_the_knobs_alone():
 
 
 @pytest.mark.parametrize("hold", ["false", "true"])
-def test_the_twin_answers_as_the_rig_does(hold):
-    rig = bench_file(version=f"version = 1\nhold = {hold}", noise_v="noise_v = 0.001")
+def test_the_twin_answers_as_the_rig_does(edited_bench, hold):
+    rig = edited_bench({"[limits]": f"hold = {hold}\n[limits]", "v = 0.0002": "v = 0.001"})
     with open_bench(rig) as device:
         with pytest.raises(BadInput, match="no calibration"):
             twin(device)
@@ -182,6 +171,5 @@ def test_the_twin_answers_as_the_rig_does(hold):
     assert (converters.adc_range_v, converters.noise_v) == pytest.approx((1.5, 0.001), rel=0.1)
     with open_config(double.config, "twin") as device:
         device.configure(**double.settings(**POINT))
-        assert (
-            np.std((acquire(device, INPUTS, MASK).states.ravel() - states_of(rig))[600:]) < 0.0015
-        )
+        states = acquire(device, INPUTS, MASK).states.ravel()
+    assert np.std((states - states_of(rig))[600:]) < 0.0015

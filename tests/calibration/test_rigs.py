@@ -1,5 +1,8 @@
 """Calibration through the real client libraries, and on the circuit in ngspice."""
 
+from contextlib import contextmanager
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -41,6 +44,17 @@ class Potentiometers:
         self.respond = AnalogLoop(**position).respond
 
 
+@contextmanager
+def on_a_card(plant):
+    with running(plant) as server:
+        Path("rig.toml").write_text(bench_text(server, plant))
+        yield "rig.toml"
+
+
+def interrupt(_):
+    raise KeyboardInterrupt
+
+
 def test_a_board_is_corrected_on_whatever_port_it_comes_back(tmp_path, require_tool):
     require_tool("avr-gcc")
     errors = {"node_gain": 1.05, "p": 7.5, "time_constant_s": 300e-6}
@@ -59,14 +73,14 @@ def test_a_board_is_corrected_on_whatever_port_it_comes_back(tmp_path, require_t
     assert states == pytest.approx(ideal(theta=1, p=7.5, hold=1, **point), abs=0.003)
 
 
-def test_a_wrong_bench_file_for_an_analog_loop_is_corrected(tmp_path):
+def test_a_wrong_bench_file_for_an_analog_loop_is_corrected(tmp_path, edited_bench):
     with sim.visa.serve(tmp_path, eta="0.7", gamma="0.6") as bench:
-        text = bench.read_text()
-        for true, wrong in (("gamma = 0.6", "gamma = 0.5"), ("= 0.002", "= 0.0022")):
-            assert true in text
-            text = text.replace(true, wrong)
-        bench.write_text(text.replace("scale_v = 2.0", "scale_v = 1.8"))
-        with open_bench(bench) as device:
+        wrong = {
+            "gamma = 0.6": "gamma = 0.5",
+            "= 0.002": "= 0.0022",
+            "scale_v = 2.0": "scale_v = 1.8",
+        }
+        with open_bench(edited_bench(wrong, bench)) as device:
             calibrate(device)
             # The bench's own J = 1 is 1.8 V, which is 0.9 of the true scale.
             states = states_of(device, eta=0.7, gamma=0.54)
@@ -75,7 +89,7 @@ def test_a_wrong_bench_file_for_an_analog_loop_is_corrected(tmp_path):
     assert np.std(states - ideal(eta=0.7, gamma=0.54, theta=20 / 21)) < 0.005
 
 
-def test_the_watch_follows_the_potentiometers_to_their_targets(tmp_path):
+def test_the_watch_follows_the_potentiometers_to_their_targets():
     plant, seen = Potentiometers(eta=2.6, gamma=0.8), []
     turns = [{"eta": 1.3, "gamma": 0.5}, {"eta": 1.0, "gamma": 0.6}]
 
@@ -84,9 +98,7 @@ def test_the_watch_follows_the_potentiometers_to_their_targets(tmp_path):
         if turns:
             plant.turn(**turns.pop(0))
 
-    with running(plant) as server:
-        bench = tmp_path / "rig.toml"
-        bench.write_text(bench_text(server, plant))
+    with on_a_card(plant) as bench:
         with open_bench(bench) as device:
             watched = watch(device, {"eta": 1.0, "gamma": 0.6}, operator)
         with open_bench(bench) as device:
@@ -98,14 +110,8 @@ def test_the_watch_follows_the_potentiometers_to_their_targets(tmp_path):
     assert watched.calibrated.record.value("gamma") == pytest.approx(0.6, rel=1e-3)
 
 
-def test_a_calibration_lasts_from_an_interrupted_watch_to_the_next_turn(tmp_path, caplog):
-    def interrupt(reading):
-        raise KeyboardInterrupt
-
-    plant = Potentiometers(eta=1.4, gamma=0.8)
-    with running(plant) as server:
-        bench = tmp_path / "rig.toml"
-        bench.write_text(bench_text(server, plant))
+def test_a_calibration_lasts_from_an_interrupted_watch_to_the_next_turn(caplog):
+    with on_a_card(Potentiometers(eta=1.4, gamma=0.8)) as bench:
         with open_bench(bench) as device, pytest.raises(KeyboardInterrupt):
             watch(device, {}, interrupt)
         with open_bench(bench, operator=lambda instruction: None) as device:
@@ -119,17 +125,13 @@ def test_a_calibration_lasts_from_an_interrupted_watch_to_the_next_turn(tmp_path
         assert replay.configure(eta=1.41)["eta"] == pytest.approx(1.4, rel=1e-3)
 
 
-def test_no_record_outlives_a_turn_that_is_known_of(tmp_path):
-    def interrupt(instruction):
-        raise KeyboardInterrupt
-
+def test_no_record_outlives_a_turn_that_is_known_of():
     def in_use():
         with open_bench(bench) as device:
             return device.calibration
 
-    plant, bench = Potentiometers(eta=1.2, gamma=0.8), tmp_path / "rig.toml"
-    with running(plant) as server:
-        bench.write_text(bench_text(server, plant))
+    plant = Potentiometers(eta=1.2, gamma=0.8)
+    with on_a_card(plant) as bench:
         with open_bench(bench) as device:
             calibrate(device)
         assert in_use()

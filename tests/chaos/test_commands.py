@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,13 @@ TIME_S = np.arange(8000) / 2000
 DRIVE = np.sin(2 * np.pi * 18.711 * TIME_S)
 
 
-def write(name, **channels):
-    path = Path(name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    table = np.column_stack([TIME_S, *channels.values()])
-    np.savetxt(path, table, "%.6f", ",", header=",".join(["time_s", *channels]), comments="")
-    return path
+@pytest.fixture
+def write(write_table):
+    return partial(write_table, time_s=TIME_S)
 
 
 @pytest.mark.parametrize("method", ["classical", "cnn"])
-def test_each_file_gets_a_verdict_with_evidence(mgrc, beam_record, method):
+def test_each_file_gets_a_verdict_with_evidence(mgrc, write, beam_record, method):
     files = write("a.csv", x=beam_record("chaotic")), write("b.csv", x=beam_record("period 3"))
     records = mgrc("chaos", *files, "--method", method, "--json").json["records"]
     assert [(r["file"], r["verdict"]) for r in records] == [
@@ -31,7 +29,7 @@ def test_each_file_gets_a_verdict_with_evidence(mgrc, beam_record, method):
     assert records[1]["evidence"]["period_s"] == pytest.approx(3 / 21.194, rel=2e-3)
 
 
-def test_the_drive_channel_does_not_speak_for_the_response(mgrc, beam_record):
+def test_the_drive_channel_does_not_speak_for_the_response(mgrc, write, beam_record):
     response = beam_record("chaotic")
     whole = write("whole.csv", drive=DRIVE, response=response, spare=0 * DRIVE)
     clipped = write("clipped.csv", drive=DRIVE, response=response.clip(-0.5, 0.5))
@@ -43,7 +41,7 @@ def test_the_drive_channel_does_not_speak_for_the_response(mgrc, beam_record):
     assert "whole.csv: periodic" in mgrc("chaos", whole, "--column", "drive").stdout
 
 
-def test_the_report_draws_each_file_and_keeps_names_as_text(mgrc, beam_record):
+def test_the_report_draws_each_file_and_keeps_names_as_text(mgrc, write, beam_record):
     files = write("a.csv", **{"<b>$x$": beam_record("chaotic")}), write("b.csv", x=0 * DRIVE)
     report = mgrc("chaos", *files, "--out", "out", "--json").json["report"]
     page = Path(report).read_text(encoding="utf-8")
@@ -51,7 +49,7 @@ def test_the_report_draws_each_file_and_keeps_names_as_text(mgrc, beam_record):
     assert "&lt;b&gt;$x$" in page
 
 
-def test_the_default_needs_no_torch_and_the_network_says_how_to_get_it(beam_record):
+def test_the_default_needs_no_torch_and_the_network_says_how_to_get_it(write, beam_record):
     path = write("a.csv", x=beam_record("chaotic"))
     script = f"""
 import sys
@@ -86,7 +84,7 @@ finally:
         (["train-cnn", "two", "--column", "y"], "constant"),
     ],
 )
-def test_bad_input_gets_a_sentence(mgrc, arguments, message):
+def test_bad_input_gets_a_sentence(mgrc, write, arguments, message):
     for name in ("a.csv", "mislabelled/chaos/a.csv", "two/periodic/a.csv"):
         write(name, x=DRIVE, y=0 * DRIVE)
     outcome = mgrc(*arguments)
@@ -104,7 +102,7 @@ def test_training_on_simulation_is_repeatable(mgrc):
     assert all(np.array_equal(first[name], second[name]) for name in first)
 
 
-def test_the_network_learns_a_users_own_labels(mgrc):
+def test_the_network_learns_a_users_own_labels(mgrc, write):
     # Labels that the shipped network would never give, so that only learning can pass.
     for n in range(5):
         write(f"own/quasiperiodic/{n}.csv", x=np.sin(2 * np.pi * (20 + n) * TIME_S + n))
@@ -112,12 +110,3 @@ def test_the_network_learns_a_users_own_labels(mgrc):
     assert result["held_out"] == {"records": 1, "accuracy": 1, "accuracy_of_shipped_weights": 0}
     judged = mgrc("chaos", *result["held_out_files"], "--weights", result["weights"], "--json").json
     assert judged["records"][0]["verdict"] == "quasiperiodic"
-
-
-def test_tang_is_reproduced_with_both_splits(mgrc):
-    result = mgrc("reproduce", "tang", "--quick", "--json").json
-    signals, shaker = (result["papers"]["tang"][name] for name in ("signals", "shaker"))
-    assert min(signals[split]["test_accuracy"] for split in ("paper_split", "leak_free")) > 0.8
-    assert shaker["paper_split"]["test_accuracy"] > 0.8
-    assert shaker["other_regions"]["classical"] >= 0.9
-    assert Path(result["report"]).read_text(encoding="utf-8").count("data:image/png") == 4

@@ -1,13 +1,13 @@
 """`mgrc check` passes sound benches, and names the fault that was built into the others."""
 
-import importlib
 import json
 
 import numpy as np
 import pytest
 
+import sim.daq
+import sim.visa
 from mgrc_hw import acquire, make_mask, open_bench
-from mgrc_hw.bench import locate
 from sim.mcu.board import EXAMPLE_BENCH, RIG, virtual_board
 from sim.mcu.build import build_firmware
 
@@ -35,13 +35,6 @@ def failures(steps):
     return [name for name, step in steps.items() if step["ok"] is False]
 
 
-def edited(tmp_path, old, new, bench="sim-12bit"):
-    text = locate(bench).read_text()
-    assert old in text
-    (tmp_path / "rig.toml").write_text(text.replace(old, new))
-    return tmp_path / "rig.toml"
-
-
 @pytest.mark.parametrize(("bench", "lag"), [("sim", 0), ("sim-12bit", 1)])
 def test_built_in_loops_pass_with_their_true_latency(check, bench, lag):
     steps = check(bench)
@@ -60,15 +53,15 @@ def test_built_in_loops_pass_with_their_true_latency(check, bench, lag):
         ("offset_v = 0.012", "offset_v = 0.15", "noise floor", "x is 0.03"),
     ],
 )
-def test_a_planted_error_fails_its_own_step(check, tmp_path, old, new, step, said):
-    steps = check(edited(tmp_path, old, new))
+def test_a_planted_error_fails_its_own_step(check, edited_bench, old, new, step, said):
+    steps = check(edited_bench({old: new}))
     assert failures(steps) == [step]
     assert said in steps[step]["detail"]
 
 
-def test_the_test_drive_bends_to_tight_limits(check, tmp_path):
+def test_the_test_drive_bends_to_tight_limits(check, edited_bench):
     limits = "max_drive_v = 1.0\nmax_slew_v_per_s = 3000"
-    assert not failures(check(edited(tmp_path, "max_drive_v = 5.0", limits)))
+    assert not failures(check(edited_bench({"max_drive_v = 5.0": limits})))
 
 
 def test_the_simulated_shaker_passes(check):
@@ -121,20 +114,20 @@ def test_a_board_that_idles_away_from_0_v_fails_parking(check, require_tool, tmp
         assert failures(check(board.bench)) == ["parking"]
 
 
-def test_a_bench_that_does_not_open_fails_identity(check, tmp_path):
-    steps = check(edited(tmp_path, RIG["port"], "no-such-port", str(EXAMPLE_BENCH)))
+def test_a_bench_that_does_not_open_fails_identity(check, edited_bench):
+    steps = check(edited_bench({RIG["port"]: "no-such-port"}, EXAMPLE_BENCH))
     assert failures(steps) == ["identity"]
 
 
-@pytest.mark.parametrize("name", ["daq", "visa"])
-def test_the_other_virtual_benches_pass(check, tmp_path, name):
-    with importlib.import_module(f"sim.{name}").serve(tmp_path) as bench:
+@pytest.mark.parametrize("instruments", [sim.daq, sim.visa], ids=["daq", "visa"])
+def test_the_other_virtual_benches_pass(check, tmp_path, instruments):
+    with instruments.serve(tmp_path) as bench:
         steps = check(bench)
     assert not failures(steps)
     assert steps["plant loopback"]["ok"]
 
 
-def test_the_table_gives_plain_verdicts(mgrc, tmp_path):
-    outcome = mgrc("check", "--bench", edited(tmp_path, "latency_slots = 1", "latency_slots = 9"))
+def test_the_table_gives_plain_verdicts(mgrc, edited_bench):
+    outcome = mgrc("check", "--bench", edited_bench({"latency_slots = 1": "latency_slots = 9"}))
     assert "FAILED" in outcome.stdout
     assert outcome.stderr.startswith("The bench failed its check at latency")

@@ -17,11 +17,6 @@ def tail_exponent(graph, least=6):
     return 1 + len(tail) / np.log(tail / (least - 0.5)).sum()
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def test_a_random_graph_has_poisson_degrees_and_no_clusters(rng):
     graph = random_graph(1000, 6, rng)
     fed = np.array([degree for _, degree in graph.in_degree])

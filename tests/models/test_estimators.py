@@ -1,8 +1,22 @@
+"""What every estimator must do: pass scikit-learn's checks, and come back from a file."""
+
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
+from sklearn.base import is_classifier
 from sklearn.utils.estimator_checks import check_estimator
 
-from mgrc_hw import load_model, save_model
+from mgrc_hw import (
+    DelayReservoir,
+    RidgeReadout,
+    RidgeReadoutClassifier,
+    RLSReadout,
+    load_model,
+    save_model,
+)
+from mgrc_hw.errors import BadInput
 from mgrc_hw.models.esn.network import CESN, SESN, SHESN, EchoStateNetwork
 from mgrc_hw.models.process_network.networks import (
     GaussianProcessNetwork,
@@ -10,8 +24,12 @@ from mgrc_hw.models.process_network.networks import (
     ProcessNetwork,
 )
 
-ECHO = [kind(12) for kind in (EchoStateNetwork, CESN, SESN, SHESN)]
-PROCESS = [
+WITH_MEMORY = [kind(12) for kind in (DelayReservoir, EchoStateNetwork, CESN, SESN, SHESN)]
+MODELS = [
+    *WITH_MEMORY,
+    RidgeReadout(),
+    RidgeReadoutClassifier(),
+    RLSReadout(),
     ProcessNetwork(nodes=10, terms=4, evaluations=22),
     GaussianProcessNetwork(nodes=10, terms=4, evaluations=5),
     PlainProcessNetwork(nodes=4, terms=4, penalty=0.3),
@@ -22,22 +40,37 @@ ROW_ORDER = dict.fromkeys(
 )
 
 
-@pytest.mark.parametrize("model", ECHO + PROCESS, ids=lambda model: type(model).__name__)
+@pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_scikit_learns_own_checks_pass(model):
-    exempt = ROW_ORDER if model in ECHO else None
+    exempt = ROW_ORDER if model in WITH_MEMORY else None
     results = check_estimator(model, expected_failed_checks=exempt, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40
 
 
-@pytest.mark.parametrize(
-    "model",
-    [*ECHO, EchoStateNetwork(12, feedback_scale=0.1), *PROCESS],
-    ids=lambda model: type(model).__name__,
-)
-def test_a_saved_model_answers_as_before(model):
-    inputs = np.random.default_rng(0).normal(size=(60, 8))
-    model.fit(inputs, 1 * (inputs[:, 0] > 0))
+@pytest.mark.parametrize("model", [*MODELS, EchoStateNetwork(12, feedback_scale=0.1)], ids=repr)
+def test_a_saved_model_answers_as_before_and_is_never_overwritten(model, rng):
+    inputs = rng.normal(size=(60, 8))
+    labels = np.where(inputs[:, 0] > 0, "high", "low").astype(object)
+    model.fit(inputs, labels if is_classifier(model) else inputs[:, 0])
     save_model("model.npz", model)
     loaded = load_model("model.npz")
     assert loaded.get_params() == model.get_params()
-    np.testing.assert_array_equal(loaded.predict(-inputs), model.predict(-inputs))
+    method = "predict" if hasattr(model, "predict") else "transform"
+    assert np.array_equal(getattr(loaded, method)(-inputs), getattr(model, method)(-inputs))
+    with pytest.raises(BadInput, match="never overwritten"):
+        save_model("model.npz", model)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"version": 99}, "version 99"),
+        ({"model": {"estimator": "ridge:validate_data", "state": None}}, "does not have"),
+        ({"model": {"array": "pickled"}}, "damaged"),
+    ],
+)
+def test_loading_refuses_what_it_did_not_write(change, cause):
+    manifest = {"format": "mgrc_hw model", "version": 1} | change
+    np.savez("model.npz", manifest=json.dumps(manifest), pickled=np.array([Path()]))
+    with pytest.raises(BadInput, match=cause):
+        load_model("model.npz")

@@ -1,37 +1,12 @@
-import json
-import tracemalloc
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mgrc_hw import (
-    DelayReservoir,
-    RidgeReadout,
-    RidgeReadoutClassifier,
-    RLSReadout,
-    load_model,
-    save_model,
-)
+from mgrc_hw import RidgeReadout, RidgeReadoutClassifier, RLSReadout
 from mgrc_hw.errors import BadInput
-
-ROW_ORDER = dict.fromkeys(
-    ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
-    "rows are steps in time",
-)
-
-
-@parametrize_with_checks(
-    [RidgeReadout(), RidgeReadoutClassifier(), RLSReadout(), DelayReservoir(10)],
-    expected_failed_checks=lambda model: ROW_ORDER if isinstance(model, DelayReservoir) else {},
-)
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 def data(seed=0, rows=300, features=20, outputs=2, noise=2.0):
@@ -86,11 +61,8 @@ def test_blocks_of_any_size_give_the_same_readouts(cuts):
     assert online.coef_ == pytest.approx(RLSReadout(1.0, 0.97).fit(states, targets).coef_)
 
 
-def test_a_stream_is_not_held_in_memory():
-    tracemalloc.start()
-    RidgeReadout().fit_stream((data(seed, 1000) for seed in range(200)), 200_000)
-    most = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+def test_a_stream_is_not_held_in_memory(peak_bytes):
+    most = peak_bytes(RidgeReadout().fit_stream, (data(seed, 1000) for seed in range(200)), 200_000)
     assert most < 200_000 * 20 * 8 / 10
 
 
@@ -128,36 +100,3 @@ def test_a_nan_is_refused_with_its_row():
 def test_too_many_features_are_refused():
     with pytest.raises(BadInput, match="at most 4,000"):
         RidgeReadout().fit(np.zeros((3, 5000)), [1, 2, 3])
-
-
-@pytest.mark.parametrize(
-    "model", [RidgeReadout(), RidgeReadoutClassifier(), RLSReadout(), DelayReservoir(8)]
-)
-def test_a_saved_model_gives_the_same_answers(model):
-    states, targets = data(outputs=1)
-    labels = np.where(targets[:, 0] > targets.mean(), "high", "low").astype(object)
-    model.fit(states, labels if isinstance(model, RidgeReadoutClassifier) else targets[:, 0])
-    save_model("model.npz", model)
-    loaded, method = (
-        load_model("model.npz"),
-        "predict" if hasattr(model, "predict") else "transform",
-    )
-    assert loaded.get_params() == model.get_params()
-    assert np.array_equal(getattr(loaded, method)(states), getattr(model, method)(states))
-    with pytest.raises(BadInput, match="never overwritten"):
-        save_model("model.npz", model)
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"version": 99}, "version 99"),
-        ({"model": {"estimator": "ridge:validate_data", "state": None}}, "does not have"),
-        ({"model": {"array": "pickled"}}, "damaged"),
-    ],
-)
-def test_loading_refuses_what_it_did_not_write(change, cause):
-    manifest = {"format": "mgrc_hw model", "version": 1} | change
-    np.savez("model.npz", manifest=json.dumps(manifest), pickled=np.array([Path()]))
-    with pytest.raises(BadInput, match=cause):
-        load_model("model.npz")

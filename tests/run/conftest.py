@@ -1,17 +1,5 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
-
-
-@pytest.fixture
-def write_table():
-    def write(name, **columns):
-        rows = (",".join(map(str, row)) for row in zip(*columns.values(), strict=True))
-        Path(name).write_text("\n".join([",".join(columns), *rows]) + "\n", encoding="utf-8")
-        return name
-
-    return write
 
 
 @pytest.fixture

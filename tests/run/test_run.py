@@ -10,7 +10,6 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
 from mgrc_hw import load_model, open_session
-from mgrc_hw.bench import locate
 from mgrc_hw.experiments.run.running_score import RunningScore
 from mgrc_hw.experiments.training.problems import load_problem
 from mgrc_hw.experiments.training.task_options import TaskOptions
@@ -125,10 +124,9 @@ def test_classify_and_users_text_stays_text(mgrc, write_cases):
     assert "<script>" not in Path(result["report"]).read_text("utf-8")
 
 
-def test_defaults_bend_to_a_small_bench_and_overrides_do_not(mgrc):
-    text = locate("sim-12bit").read_text().replace("max_drive_v = 5.0", "max_drive_v = 2.0")
-    Path("small.toml").write_text(text)
-    command = ("run", "waveforms3-hard", "--train", 100, "--bench", "small.toml", *SMALL)
+def test_defaults_bend_to_a_small_bench_and_overrides_do_not(mgrc, edited_bench):
+    small = edited_bench({"max_drive_v = 5.0": "max_drive_v = 2.0"})
+    command = ("run", "waveforms3-hard", "--train", 100, "--bench", small, *SMALL)
     assert "stay within max_drive_v" in " ".join(mgrc(*command).json["notes"])
     refused = mgrc(*command, "--set", "gamma=1.5")
     assert refused.status == 3

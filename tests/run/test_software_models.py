@@ -1,5 +1,4 @@
 import csv
-import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -144,11 +143,7 @@ def test_validation_never_sees_the_test_part(model, settings):
     assert 0 < first == second < 2
 
 
-def test_a_long_run_never_holds_all_its_states():
+def test_a_long_run_never_holds_all_its_states(peak_bytes):
     problem = narma10(0, 30_000, 10_000)
     evaluate_model("esn", narma10(0, 100, 100), {"nodes": 10}, 0)  # Compiles the kernel.
-    tracemalloc.start()
-    evaluate_model("esn", problem, {"nodes": 100}, 0)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 40_000 * 100 * 8 / 4
+    assert peak_bytes(evaluate_model, "esn", problem, {"nodes": 100}, 0) < 40_000 * 100 * 8 / 4

@@ -2,7 +2,3 @@
 
 SMALL = ("narma10", "--train", 400, "--test", 100, "--set", "nodes=20")
 HERE = ("--jobs", 1)
-
-
-def as_options(settings):
-    return [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]

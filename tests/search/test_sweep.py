@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mgrc_hw import open_bench
-from mgrc_hw.bench import locate
 from mgrc_hw.drivers.backends.sim import Simulator
 from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.experiments.search.axes import parse_axes
@@ -16,7 +15,7 @@ from mgrc_hw.experiments.search.on_bench import bench_subject
 from mgrc_hw.experiments.search.trial import make_trial
 from mgrc_hw.experiments.training.task_options import TaskOptions
 from mgrc_hw.experiments.tune.tuning import FINAL_STREAMS
-from tests.search.small import HERE, SMALL, as_options
+from tests.search.small import HERE, SMALL
 
 
 def test_the_default_map_is_eta_by_gamma_and_its_best_point_repeats_in_mgrc_run(mgrc):
@@ -30,7 +29,8 @@ def test_the_default_map_is_eta_by_gamma_and_its_best_point_repeats_in_mgrc_run(
         assert [row["status"] for row in csv.DictReader(file)] == [p["status"] for p in points]
     assert "data:image/png" in Path(sweep["report"]).read_text(encoding="utf-8")
 
-    run = mgrc("run", *SMALL, "--bench", "sim-12bit", *as_options(best["settings"]), "--json").json
+    settings = [f"--set={name}={value}" for name, value in best["settings"].items()]
+    run = mgrc("run", *SMALL, "--bench", "sim-12bit", *settings, "--json").json
     assert run["metrics"] == pytest.approx(best["metrics"])
     assert run["readout"]["validation_nrmse"] == pytest.approx(best["validation_nrmse"])
 
@@ -51,10 +51,9 @@ def test_a_point_that_only_the_test_part_would_overdrive_is_unsafe(sim):
     assert [trial.on(sim, {"gamma": gamma}).status for gamma in (0.01, 1)] == ["ok", "unsafe"]
 
 
-def test_clipped_latched_and_refused_points_are_marked_and_never_chosen(mgrc, tmp_path):
-    text = locate("sim-12bit").read_text().replace("adc_range_v = 1.5", "adc_range_v = 0.6")
-    (tmp_path / "narrow.toml").write_text(text.replace("noise_v = 0.0002", ""))
-    over = ("--over", "gamma=0,0.02,0.6,200", "--set", "bias=0.02", "--bench", "narrow.toml")
+def test_clipped_latched_and_refused_points_are_marked_and_never_chosen(mgrc, edited_bench):
+    narrow = edited_bench({"adc_range_v = 1.5": "adc_range_v = 0.6", "noise_v = 0.0002": ""})
+    over = ("--over", "gamma=0,0.02,0.6,200", "--set", "bias=0.02", "--bench", narrow)
     sweep = mgrc("sweep", *SMALL, *HERE, *over, "--json").json
     assert [point["status"] for point in sweep["points"]] == ["latched", "ok", "clipped", "refused"]
     assert sweep["best"]["settings"]["gamma"] == 0.02

@@ -11,6 +11,7 @@ from mgrc_hw.experiments.search.subject import Outcome, Subject
 from mgrc_hw.experiments.search.workers import in_turn
 from mgrc_hw.experiments.tune.sampling import make_space, search
 from mgrc_hw.storage.journal import journalled
+from sim.daq import serve
 from tests.search.small import HERE, SMALL
 
 
@@ -84,9 +85,6 @@ def test_an_ideal_bench_is_searched_itself_and_set_takes_a_setting_out(mgrc):
 
 
 def test_potentiometers_are_left_alone_and_the_input_stands_in_for_gamma(mgrc, tmp_path):
-    pytest.importorskip("nidaqmx")
-    from sim.daq import serve
-
     with serve(tmp_path, eta="0.7") as bench:
         task = (*SMALL, "--bench", bench)
         tuned = mgrc("tune", *task, *HERE, "--trials", 25, "--confirm", 2, "--json").json

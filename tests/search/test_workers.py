@@ -12,6 +12,7 @@ from pathlib import Path
 import loky
 import psutil
 import pytest
+from distributed import LocalCluster
 from threadpoolctl import threadpool_info
 
 from mgrc_hw.errors import MgrcError
@@ -103,7 +104,7 @@ with on_cores(2):
 
 @pytest.fixture
 def cluster():
-    with pytest.importorskip("distributed").LocalCluster(
+    with LocalCluster(
         n_workers=0, host="127.0.0.1", dashboard_address=None, silence_logs=logging.CRITICAL
     ) as local:
         yield local

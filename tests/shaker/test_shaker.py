@@ -12,7 +12,6 @@ import sim.daq
 import sim.visa
 from benchmarks.shaker import held_and_fixed
 from mgrc_hw import acquire, open_bench, open_session
-from mgrc_hw.bench import locate
 from mgrc_hw.drivers.backends.sim_shaker import DriftTable
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.shake.hold import Search
@@ -120,9 +119,9 @@ def test_hold_keeps_the_true_exponent_positive_where_a_fixed_drive_loses_it():
     assert held >= 0.9
 
 
-def test_hold_finds_chaos_from_a_quiet_start_within_the_limits(mgrc):
-    Path("rig.toml").write_text(locate("sim-shaker").read_text() + "max_rms_v = 0.25\n")
-    start = ("--frequency", 22, "--amplitude", 0.1, "--bench", "rig.toml")
+def test_hold_finds_chaos_from_a_quiet_start_within_the_limits(mgrc, edited_bench):
+    rig = edited_bench({"[limits]": "[limits]\nmax_rms_v = 0.25"}, "sim-shaker")
+    start = ("--frequency", 22, "--amplitude", 0.1, "--bench", rig)
     result = mgrc("shake", "--hold", "chaos", "--duration", 90, *start, "--json").json
     assert result["timeline"][0]["verdict"] == "periodic"
     assert result["regime"] == "chaotic"
@@ -139,9 +138,9 @@ def test_a_search_that_finds_nothing_does_not_wander_off_to_feeble_drives():
     assert len(set(tones)) > 20
 
 
-def test_hold_ramps_down_if_the_sensor_shows_only_noise(mgrc):
-    Path("deaf.toml").write_text(locate("sim-shaker").read_text().replace("0.001", "1000.0"))
-    outcome = mgrc("shake", "--hold", "chaos", "--bench", "deaf.toml", "--out", "held")
+def test_hold_ramps_down_if_the_sensor_shows_only_noise(mgrc, edited_bench):
+    deaf = edited_bench({"noise_v = 0.001": "noise_v = 1000.0"}, "sim-shaker")
+    outcome = mgrc("shake", "--hold", "chaos", "--bench", deaf, "--out", "held")
     assert (outcome.status, "ramped down" in outcome.stderr) == (3, True)
     drive = open_session("held/session.db").inputs
     assert len(drive) * 5e-4 < 60
@@ -174,20 +173,20 @@ def test_the_beam_is_a_reservoir(mgrc):
     assert result["metrics"]["nrmse"] < result["baselines"]["linear"]["nrmse"] / 2
 
 
-@pytest.mark.parametrize("instruments", [sim.daq, sim.visa])
-def test_real_drivers_shake_the_beam(mgrc, tmp_path, instruments):
+@pytest.mark.parametrize("instruments", [sim.daq, sim.visa], ids=["daq", "visa"])
+def test_real_drivers_shake_the_beam(mgrc, tmp_path, edited_bench, instruments):
     tone = ("--frequency", 12.832, "--amplitude", 0.404, "--settle", 60, "--duration", 3, "--json")
     with instruments.serve(tmp_path, plant="shaker") as bench:
         assert "both --frequency and --amplitude" in mgrc("shake", "--bench", bench).stderr
         assert "add --map" in mgrc("shake", "--bench", bench, "--frequency", "10:12:2").stderr
         result = mgrc("shake", "--bench", bench, *tone).json
         steered = mgrc("shake", "--bench", bench, "--hold", "chaos", *tone, "--duration", 15)
-        Path("lax.toml").write_text(bench.read_text().replace("band_hz = [5, 25]", ""))
+        lax = edited_bench({"band_hz = [5, 25]": ""}, bench)
     assert result["regime"] == "cross-well"
     assert result["rms_v"] == pytest.approx(mgrc("shake", *tone).json["rms_v"], rel=0.01)
     if instruments is sim.visa:
         assert "cannot be steered" in steered.stderr
     else:
-        assert len({(r["frequency_hz"]) for r in steered.json["timeline"]}) > 1
+        assert len({r["frequency_hz"] for r in steered.json["timeline"]}) > 1
     with pytest.raises(BadInput, match="needs band_hz"):
-        open_bench("lax.toml")
+        open_bench(lax)

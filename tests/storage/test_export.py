@@ -1,5 +1,4 @@
 import json
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -30,9 +29,8 @@ def read_back(path, channels):
     else:
         with np.load(path) as archive:
             file = dict(archive)
-    return *(file[key] for key in ("states", "inputs", "mask", "time_s")), json.loads(
-        str(file["metadata"])
-    )
+    arrays = (file[key] for key in ("states", "inputs", "mask", "time_s"))
+    return *arrays, json.loads(str(file["metadata"]))
 
 
 @pytest.mark.parametrize("channels", [1, 2])
@@ -68,10 +66,6 @@ def test_a_csv_export_reads_as_a_data_file_and_holds_no_formula(mgrc, sim):
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".nc"])
-def test_exports_stream(sim, suffix):
+def test_exports_stream(sim, peak_bytes, suffix):
     recording = acquire(sim, np.zeros(10_000), make_mask(400), session="s.db")
-    tracemalloc.start()
-    export_session(recording, Path(f"out{suffix}"))
-    most = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert most < 10_000 * 400 * 8 / 4
+    assert peak_bytes(export_session, recording, Path(f"out{suffix}")) < 10_000 * 400 * 8 / 4

@@ -2,12 +2,9 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mgrc_hw.errors import BadInput, InstrumentFault, StorageError
 from mgrc_hw.storage.journal import journalled
-from mgrc_hw.storage.settings_file import read_settings, write_settings
 
 PLAN = {"seed": 0, "grid": (1.0, 2.0)}
 
@@ -65,38 +62,3 @@ def test_what_a_killed_attempt_wrote_is_set_aside(unfinished):
         for attempt in "abc":
             journal.fresh("map.csv").write_text(attempt)
     assert sorted(path.read_text() for path in unfinished.glob("*map.csv")) == list("abc")
-
-
-@given(
-    st.dictionaries(
-        st.from_regex(r"[a-z_]{1,9}", fullmatch=True),
-        st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from(["m-sequence", 'a"b']),
-    ),
-    st.text(),
-)
-def test_settings_read_back_exactly(tmp_path_factory, settings, origin):
-    path = write_settings(tmp_path_factory.mktemp("settings") / "settings.toml", settings, origin)
-    assert read_settings(path) == settings
-
-
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_settings_saved_by_notepad_read_the_same(tmp_path, encoding):
-    path = tmp_path / "settings.toml"
-    path.write_text("# Müller\nversion = 1\n[settings]\neta = 0.5\n", encoding, newline="\r\n")
-    assert read_settings(path) == {"eta": 0.5}
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("[settings]\neta = 1", "has no version"),
-        ("version = 2\n[settings]", "is version 2"),
-        ('version = 1\nbackend = "sim"', "--bench"),
-        ("version = 1\n[settings]\neta = 0,5", "decimal point"),
-        ("version = 1\n[settings]\neta = [1, 2]", "one number"),
-    ],
-)
-def test_a_wrong_settings_file_names_the_cause(tmp_path, text, cause):
-    (tmp_path / "settings.toml").write_text(text)
-    with pytest.raises(BadInput, match=cause):
-        read_settings(tmp_path / "settings.toml")

@@ -119,4 +119,4 @@ def test_foreign_newer_and_damaged_sessions_are_named(sim, change, cause):
     with closing(sqlite3.connect("run.db")) as database:
         database.executescript(change)
     with pytest.raises(BadInput, match=cause):
-        assert open_session("run.db").states is None
+        _ = open_session("run.db").states

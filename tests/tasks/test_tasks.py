@@ -4,19 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from mgrc_hw.analysis.metrics import nrmse
 from mgrc_hw.experiments.training.evaluate import as_rows
 from mgrc_hw.tasks.cases import classify, last_of_each_class
 from mgrc_hw.tasks.channel import channel
 from mgrc_hw.tasks.narma import narma10
 from mgrc_hw.tasks.series import forecast
 from mgrc_hw.tasks.waveforms import waveforms
-
-
-def test_nrmse_is_rmse_over_the_standard_deviation():
-    targets = np.array([[0.0, 0], [4, 400]])
-    assert nrmse(targets, targets + np.array([1, 100])) == pytest.approx(0.5)
-    assert nrmse(targets, targets.mean(axis=0)) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("seeds", "train"), [(range(200), 4000), ([0], 400_000)])
