@@ -86,15 +86,16 @@ def test_a_worker_that_is_killed_is_named():
 
 @several_cores
 @pytest.mark.skipif(sys.platform == "win32", reason="signals a process group")
-def test_ctrl_c_leaves_a_starting_worker_silent():
+def test_ctrl_c_leaves_a_starting_worker_alive_and_silent():
     script = """
-import os, signal, time
+import multiprocessing, os, signal, time
 from mgrc_hw.experiments.search.workers import on_cores
 signal.signal(signal.SIGINT, lambda *_: None)
 with on_cores(2):
     for _ in range(50):
         os.killpg(0, signal.SIGINT)
         time.sleep(0.01)
+    assert multiprocessing.active_children()
 """
     done = subprocess.run(
         [sys.executable, "-c", script], start_new_session=True, capture_output=True, text=True
