@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.signal import lfilter
 
 from mgrc_hw.device import Floats
 
@@ -54,8 +55,6 @@ def excitation(plant: Plant, rng: np.random.Generator, reach: float = 1.5) -> Fl
 
 def respond(plant: Plant, drive_v: Floats, samples: int = 1, steps: int = 120) -> Floats:
     """The node at the end of each of `samples` equal parts of a slot, by the trapezoidal rule."""
-    from scipy.signal import lfilter
-
     step_s = plant.slot_s / steps
     ends = np.arange(len(drive_v) * steps + 1) * step_s
     # The integral of the drive gives the share of each step that lies on either side of an edge.

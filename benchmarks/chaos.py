@@ -12,11 +12,11 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
+from mgrc_hw.device import Floats
 from mgrc_hw.experiments.chaos.files import METHODS, window_judge
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
 from mgrc_hw.tasks.vibration import beam_runs
@@ -25,7 +25,7 @@ from mgrc_hw.tasks.vibration.lookalikes import coloured_noise, two_tones
 
 RATE_HZ = 2000.0
 SEED = 2021
-Case = tuple[str, str, NDArray[np.float64], float | None]
+Case = tuple[str, str, Floats, float | None]
 """Group, right verdict, record and sample interval."""
 
 

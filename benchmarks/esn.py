@@ -1,13 +1,12 @@
 """Our echo state network against ReservoirPy's on the same weights, and the C-C method's time."""
 
-import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from reservoirpy.nodes import Reservoir
 
+from benchmarks.timing import fastest_s
 from mgrc_hw.analysis.cc_method import cc_statistics
 from mgrc_hw.models.esn.network import EchoStateNetwork
 from mgrc_hw.physics.chaotic_series import lorenz_x
@@ -22,17 +21,6 @@ def peer_of(network: EchoStateNetwork) -> Any:
     )
 
 
-def seconds(*jobs: Callable[[], object]) -> list[float]:
-    """The least CPU time of each, over five turns."""
-    best = [np.inf] * len(jobs)
-    for _ in range(5):
-        for k, job in enumerate(jobs):
-            start = time.process_time()
-            job()
-            best[k] = min(best[k], time.process_time() - start)
-    return best
-
-
 def main() -> None:
     inputs = np.random.default_rng(0).uniform(-1, 1, (STEPS, 1))
     print(f"{NODES} neurons, {STEPS:,} steps")
@@ -41,15 +29,14 @@ def main() -> None:
         peer = peer_of(network.fit(inputs[:200], inputs[:200]))
         peer.run(inputs[:200])
         difference = np.abs(network.states(inputs) - peer.run(inputs)).max()
-        ours, theirs = seconds(partial(network.states, inputs), partial(peer.run, inputs))
+        ours, theirs = fastest_s(partial(network.states, inputs), partial(peer.run, inputs))
         print(
             f"density {label}: {1e6 * ours / STEPS:.1f} us a step, ReservoirPy "
             f"{1e6 * theirs / STEPS:.1f}, ratio {theirs / ours:.1f}; states differ by "
             f"{difference:.1e}"
         )
-    print(
-        f"C-C on 3,000 points, 200 lags: {seconds(partial(cc_statistics, lorenz_x(5000)))[0]:.2f} s"
-    )
+    (cc_s,) = fastest_s(partial(cc_statistics, lorenz_x(5000)))
+    print(f"C-C on 3,000 points, 200 lags: {cc_s:.2f} s")
 
 
 if __name__ == "__main__":
