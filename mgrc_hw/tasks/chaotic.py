@@ -13,7 +13,8 @@ TOLERANCE = 0.025
 """Of the series' range. A prediction this close counts as a hit."""
 HENON_NOISE = 0.05
 MAX_HORIZON = 900
-"""The points that are dropped have to hold the washout, the gap and twice the horizon."""
+PAPERS_HORIZON = 150
+"""Any longer, and training before the papers' test points would reach Lorenz's transient."""
 DROPPED, NORMALISED_OVER = 2000, 10_000
 
 SERIES: dict[str, tuple[Callable[[int], Floats], int, int]] = {
@@ -32,12 +33,13 @@ def chaotic(
 
     The test points are the papers': they start `train` points after the first 2,000. The washout
     and the gap between the parts are taken out of those 2,000. Only Hénon's noise is seeded.
+    Past `PAPERS_HORIZON` the training inputs stay where they are, and the test points move on.
     """
     if not 1 <= horizon <= MAX_HORIZON:
         raise BadInput(f"The horizon must be from 1 to {MAX_HORIZON:,}, not {horizon:,}.")
     generate, usual_train, usual_test = SERIES[name]
     train, test, gap = train or usual_train, test or usual_test, GAP + horizon - 1
-    stop = DROPPED + train + test
+    stop = DROPPED + train + test + 2 * max(0, horizon - PAPERS_HORIZON)
     series = generate(max(stop, NORMALISED_OVER))
     low, span = series[:NORMALISED_OVER].min(), np.ptp(series[:NORMALISED_OVER])
     if name == "henon":

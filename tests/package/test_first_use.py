@@ -86,3 +86,13 @@ def test_a_heat_maps_labels_do_not_run_into_each_other():
 def test_a_record_that_determines_no_delay_is_not_said_to_show_the_kind_of_feedback(mgrc, lab_data):
     said = mgrc("calibrate", "--data", lab_data / "labfiles/picoscope_2ch.csv").stdout
     assert "The feedback is undetermined" in said
+
+
+def test_predictions_number_the_cases_of_a_ts_file(mgrc):
+    steps = np.arange(12)
+    cases = [f"{','.join(map(str, np.sin((1 + n % 2) * steps + n)))}:{n % 2}" for n in range(10)]
+    Path("cases.ts").write_text("\n".join(["@classLabel true 0 1", "@data", *cases]))
+    mgrc("run", "classify", "--data", "cases.ts", "--set", "nodes=10", "--out", "run")
+    table = Path(mgrc("predict", "run", "--data", "cases.ts", "--json").json["predictions"])
+    numbers = [line.partition(",")[0] for line in table.read_text().splitlines()[1:]]
+    assert numbers == [str(n) for n in range(1, 11)]

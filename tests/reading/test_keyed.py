@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 
 from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.reading.files import read_signal
-from tests.reading.record import AB, A, assert_is_the_record, rows
+from tests.reading.record import AB, A, assert_is_the_record, commas, rows
 
 PRINTED = {
     "plotter": ("Ready\n" + rows("ms:{ms},a:{a},b:{b}"), AB),
     "spaced": (rows("ms: {ms} a: {a} b: {b}"), AB),
     "begun within a line": ("45  b: 0.1\n" + rows("Time (us): {us}  a: {a}  b: {b} "), AB),
     "begun within a number": ("45\n" + rows("ms:{ms},a:{a}"), ["a"]),
+    "decimal commas": (commas(rows("ms:{ms};a:{a};b:{b}")), AB),
     "micropython": (rows("t_ms={ms}\tLoad cell={a}"), ["Load cell"]),
     "units on the values": (rows("t:{ms}ms a:{a}mV"), ["a"]),
 }
@@ -39,6 +40,11 @@ def test_each_value_lands_under_its_name(tmp_path_factory, keys, mark, gap, styl
     lines = (gap.join(map(mark.join, zip(keys, row, strict=True))) for row in cells)
     path.write_text("\n".join(lines) + "\n")
     np.testing.assert_array_equal(read_signal(path).select(keys), cells.astype(float))
+
+
+@pytest.mark.parametrize("label", ["run=3", "run=3,gain=2"])
+def test_labels_that_look_like_pairs_leave_a_table_a_table(read, label):
+    assert read(rows(label + ",{n}7")).values[:, -1].tolist() == list(range(7, 300, 10))
 
 
 def test_units_are_found_on_names_and_on_values(read):

@@ -6,13 +6,19 @@ from mgrc_hw.physics.chaotic_series import henon, lorenz_x
 from mgrc_hw.tasks.chaotic import MAX_HORIZON, chaotic
 
 
-@pytest.mark.parametrize("horizon", [1, MAX_HORIZON])
+@pytest.mark.parametrize("horizon", [1, 150])
 def test_the_test_points_are_the_papers_and_lie_ahead_of_the_inputs(horizon):
     problem, x = chaotic("lorenz", 0, horizon=horizon), lorenz_x(10_000)
     x = (x - x.min()) / np.ptp(x)
     np.testing.assert_array_equal(problem.targets[problem.test, 0], x[2500:3000])
     np.testing.assert_array_equal(problem.inputs[horizon:], problem.targets[:-horizon])
     assert problem.test[0] - problem.train[-1] > horizon
+
+
+def test_the_longest_horizon_trains_on_both_wings():
+    problem = chaotic("lorenz", 0, horizon=MAX_HORIZON)
+    assert np.ptp(problem.training_inputs) > 0.8
+    np.testing.assert_array_equal(problem.inputs[MAX_HORIZON:], problem.targets[:-MAX_HORIZON])
 
 
 def test_henon_carries_noise_of_the_stated_size():

@@ -40,9 +40,5 @@ def _rows(trained: Trained, new: NewInput, outputs: Floats) -> Iterator[list[obj
             name = classes.names[nearest_code(row[None], classes.codes)[0]]
             decision = ["" if np.isnan(row[0]) else name]
         time = [] if new.time_s is None else [float(new.time_s[number - 1])]
-        yield [
-            new.case_ids[number - 1] if new.case_ids else number,
-            *time,
-            *decision,
-            *row.tolist(),
-        ]
+        which = new.case_ids[number - 1] if new.case_ids else number
+        yield [which, *time, *decision, *row.tolist()]

@@ -74,10 +74,7 @@ def in_turn(
 
 @contextmanager
 def on_cores(most: int | None = None) -> Iterator[Pool]:
-    """This process, and a worker for each further core.
-
-    A worker takes seconds to start. It gets no point until then, so a short job does not wait.
-    """
+    """This process, which need not wait seconds for its imports, and a worker a further core."""
     workers = min(most or loky.cpu_count(), loky.cpu_count()) - 1
     if not workers:
         yield in_turn
@@ -87,10 +84,11 @@ def on_cores(most: int | None = None) -> Iterator[Pool]:
         # A process that is started meanwhile ignores Ctrl-C from birth, except on Windows.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
-            starting = [executor.submit(_start) for _ in range(workers)]
+            for _ in range(workers):
+                executor.submit(_start)
         finally:
             signal.signal(signal.SIGINT, handler)
-        yield partial(_side_by_side, executor, starting)
+        yield partial(_side_by_side, executor, workers)
     finally:
         executor.shutdown(kill_workers=True)
 
@@ -116,15 +114,14 @@ def _start() -> None:
 
 
 def _side_by_side(
-    executor: Executor, starting: Sequence[Future[None]], measure: Measure, points: Sequence[Point]
+    executor: Executor, workers: int, measure: Measure, points: Sequence[Point]
 ) -> Iterator[tuple[Point, Outcome]]:
     waiting = deque(points)
     given: set[Future[tuple[Point, Outcome]]] = set()
     try:
         while waiting:
-            ready = sum(future.done() for future in starting)
             # Each has a second point in hand, unless that leaves this process with fewer.
-            while len(given) < ready * min(2, len(waiting) - 1):
+            while len(given) < workers * min(2, len(waiting) - 1):
                 given.add(executor.submit(_labelled, measure, __version__, waiting.popleft()))
             yield _labelled(measure, __version__, waiting.popleft())
             done, given = wait(given, timeout=0)

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -13,17 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mgrc_hw.errors import BadInput, import_extra
+from mgrc_hw.errors import BadInput
+from mgrc_hw.storage.reading import netcdf
 from mgrc_hw.storage.reading.clocks import looks_like_time
 from mgrc_hw.storage.reading.options import Options
 from mgrc_hw.storage.reading.settings import stated_interval_s
 from mgrc_hw.storage.reading.table import MAX_FILE_BYTES, Column, Table, check_size
-from mgrc_hw.storage.reading.units import folded, is_time_name, is_unit, split_unit
+from mgrc_hw.storage.reading.units import folded, is_time_name, split_unit
 
 Variables = dict[str, NDArray[Any]]
 SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".nc")
-_UNWRITTEN = {"i2": -32767, "i4": -2147483647, "f4": 15.0 * 2**119, "f8": 15.0 * 2**119}
-"""What NetCDF leaves where nothing was written, unless a variable names its own fill value."""
 
 
 def load_variables(path: Path) -> Variables:
@@ -32,7 +30,7 @@ def load_variables(path: Path) -> Variables:
     if suffix in (".npy", ".npz"):
         return _flat(_load_numpy(path))
     if suffix == ".nc":
-        return _with_units(_load_netcdf(path))
+        return netcdf.load_netcdf(path)
     import h5py
     from scipy.io import loadmat, whosmat
 
@@ -70,44 +68,6 @@ def _load_numpy(path: Path) -> Variables:
             "It holds pickled Python objects, which are never loaded because they can run code. "
             "Save plain arrays of numbers or strings."
         ) from None
-
-
-def _load_netcdf(path: Path) -> Any:
-    """An xarray dataset, unpacked by each variable's scale and fill value."""
-    xarray = import_extra("xarray", "netcdf")
-    with (
-        warnings.catch_warnings(action="ignore"),  # Its advice is on how to call it.
-        xarray.open_dataset(path, decode_cf=False) as packed,
-    ):
-        check_size(sum(variable.size for variable in packed.variables.values()))
-        for variable in packed.variables.values():
-            if fill := _UNWRITTEN.get(variable.dtype.str[1:]):
-                variable.attrs.setdefault("_FillValue", variable.dtype.type(fill))
-        # As dates, times would be rounded to nanoseconds, and 'ms since trigger' refused.
-        return xarray.decode_cf(packed, decode_times=False, decode_timedelta=False).load()
-
-
-def _with_units(dataset: Any) -> Variables:
-    variables = {}
-    for name, variable in dataset.variables.items():
-        unit, since, _ = str(variable.attrs.get("units", "")).partition(" since ")
-        # Time keeps even an unknown unit, so that it is refused and not taken for seconds.
-        heading = f"{name} ({unit})" if is_unit(unit) or (unit and is_time_name(name)) else name
-        variables[heading] = (variable - variable.min() if since else variable).to_numpy()
-    return variables
-
-
-def _read_netcdf(path: Path, options: Options) -> Table:
-    """Where a dimension is known to be time, which way the samples run is not left to a guess."""
-    dataset = _load_netcdf(path)
-    axes = {dimension: dimension for dimension in dataset.sizes}
-    axes |= {name: each.dims[0] for name, each in dataset.variables.items() if each.ndim == 1}
-    times = {axis for name, axis in axes.items() if is_time_name(split_unit(name)[0])}
-    if len(times) == 1 and not options.samples:
-        labels = set(dataset.sizes) - times
-        dataset = dataset.drop_vars(labels, errors="ignore").transpose(*times, ...)
-        options = replace(options, samples="rows")
-    return variables_table(_with_units(dataset), options)
 
 
 def _load_hdf5(file: Any, *, matlab: bool) -> Variables:
@@ -172,8 +132,8 @@ def describe(variables: Variables) -> str:
 
 def read_arrays(path: Path, options: Options) -> Table:
     """The series in a file of arrays, side by side."""
-    if path.suffix.lower() == ".nc":
-        return _read_netcdf(path, options)
+    if path.suffix.lower() == ".nc" and not options.samples and (found := netcdf.load_series(path)):
+        return variables_table(found, replace(options, samples="rows"))
     return variables_table(load_variables(path), options)
 
 

@@ -8,7 +8,7 @@ from mgrc_hw.storage.reading.cells import Kind, kind_of
 from mgrc_hw.storage.reading.units import is_unit
 
 _KEY = r"[^\W\d][^:=,;\t\n]{0,40}?"
-_VALUE = r" *[:=] *([-+.\w]+)"
+_VALUE = r" *[:=] *([-+.\w]+(?:,\d\w*)?)"
 _PAIR = re.compile(rf"({_KEY}){_VALUE}([,;\s]+|$)")
 
 
@@ -28,7 +28,9 @@ def keys_of(line: str) -> tuple[str, ...]:
             return ()  # In 't: 5 ms a: 1', ms may end one value or begin the next name.
         keys.append(pair[1])
         at, gap = pair.end(), pair[3]
-    return tuple(keys) if at == len(line) else ()
+    # 'a:2,5;b:0,5' has decimal commas, but 'run=3,512' is a label and a number.
+    doubtful = re.search(r",\d", line) and (len(keys) < 2 or re.search(r",\D", line))
+    return tuple(keys) if at == len(line) and not doubtful else ()
 
 
 def without_keys(lines: Iterable[str], keys: Sequence[str]) -> Iterator[str]:
