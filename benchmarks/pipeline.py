@@ -1,6 +1,5 @@
 """The rest of a run beside its peers: the ridge readout, the session, scaling and start-up."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,12 @@ from mgrc_hw import DelayReservoir, RidgeReadout, acquire, make_mask, open_bench
 from mgrc_hw.tasks.narma import narma10
 
 MGRC = (sys.executable, "-m", "mgrc_hw")
+METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def ridge() -> None:
@@ -44,13 +49,14 @@ def session(folder: Path) -> None:
 
 
 def cost(*command: object) -> tuple[float, int]:
-    """A command's wall time in seconds, and its peak memory in the system's unit."""
-    start = time.perf_counter()
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss
+    """A command's wall time in seconds, and its peak memory in the system's unit.
+
+    A child's peak starts at its parent's, so a small process stands in between.
+    """
+    seconds, peak = subprocess.check_output(
+        [sys.executable, "-c", METER, *map(str, command)]
+    ).split()
+    return float(seconds), int(peak)
 
 
 def scaling(folder: Path) -> None:

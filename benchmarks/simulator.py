@@ -77,13 +77,13 @@ def undriven() -> None:
         peer.compile_C(simplify=False, verbose=False)
     times = loop.theta * np.arange(1, len(exact) + 1)
 
-    def integrate(tolerance: float) -> Floats:
+    def integrate(tolerance: float, every: int = 1) -> Floats:
         peer.purge_past()
         peer.constant_past([loop.eta * REST])
         peer.set_integration_parameters(atol=tolerance * REST, rtol=tolerance, first_step=0.01)
         peer.adjust_diff()
         with warnings.catch_warnings(action="ignore"):  # Its steps are longer than a slot.
-            return np.array([peer.integrate(time)[0] for time in times])
+            return np.array([peer.integrate(time)[0] for time in times[every - 1 :: every]])
 
     # Each side gets its loosest setting that keeps the error within 1e-3.
     for tolerance in 10.0 ** -np.arange(3, 11):
@@ -95,10 +95,14 @@ def undriven() -> None:
             break
     with open_bench("sim") as device:
         device.configure(**asdict(loop))
-        ours, theirs = fastest_s(
-            lambda: acquire(device, inputs, mask).states, lambda: integrate(tolerance), rounds=3
+        ours, theirs, sparse = fastest_s(
+            lambda: acquire(device, inputs, mask).states,
+            partial(integrate, tolerance),
+            partial(integrate, tolerance, every=len(mask)),
+            rounds=3,
         )
     print(f"Undriven: {theirs / ours:.0f} times JiTCDDE, errors {error:.0e} and {peer_error:.0e}")
+    print(f"  {sparse / ours:.0f} times JiTCDDE when that is read only once a delay")
 
 
 def main() -> None:

@@ -1,13 +1,11 @@
 """The options that `mgrc sweep` and `mgrc tune` share."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from mgrc_hw.cli.options import Bench, Out, Seed, Set, TaskFlags, overrides
-from mgrc_hw.errors import BadInput
 
 if TYPE_CHECKING:
     from mgrc_hw.experiments.search.job import Job
@@ -39,9 +37,15 @@ class SearchFlags:
         from mgrc_hw.experiments.search.job import Job
         from mgrc_hw.experiments.search.trial import make_trial
 
-        model, opener = self.model.casefold(), partial(open_device, self.bench)
-        if self.bench and model != "bench":
-            raise BadInput(f"--model {model} uses no bench. Leave out --bench, or --model.")
         axes = parse_axes(over or [])
         trial = make_trial(task, flags.options(), overrides(self.set_), self.seed, dynamics)
-        return Job(trial, axes, model, opener, self.jobs, self.scheduler, self.out)
+        return Job(
+            trial,
+            axes,
+            self.model.casefold(),
+            self.bench,
+            open_device,
+            self.jobs,
+            self.scheduler,
+            self.out,
+        )

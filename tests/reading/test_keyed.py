@@ -47,6 +47,12 @@ def test_labels_that_look_like_pairs_leave_a_table_a_table(read, label):
     assert read(rows(label + ",{n}7")).values[:, -1].tolist() == list(range(7, 300, 10))
 
 
+def test_a_comma_that_lost_bytes_leave_is_not_taken_for_a_decimal_one(read):
+    signal = read(rows("a:{n},b:3", 0, 9) + "a:9,b:3,77\n" + rows("a:{n},b:3", 10))
+    with pytest.raises(BadInput, match="Row 10"):
+        signal.select(AB)
+
+
 def test_units_are_found_on_names_and_on_values(read):
     assert read(rows("a (V):{a},b:{b}mA")).units == ["V", "mA"]
 

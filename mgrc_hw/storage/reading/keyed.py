@@ -28,9 +28,7 @@ def keys_of(line: str) -> tuple[str, ...]:
             return ()  # In 't: 5 ms a: 1', ms may end one value or begin the next name.
         keys.append(pair[1])
         at, gap = pair.end(), pair[3]
-    # 'a:2,5;b:0,5' has decimal commas, but 'run=3,512' is a label and a number.
-    doubtful = re.search(r",\d", line) and (len(keys) < 2 or re.search(r",\D", line))
-    return tuple(keys) if at == len(line) and not doubtful else ()
+    return tuple(keys) if at == len(line) and not _has_doubtful_comma(line, keys) else ()
 
 
 def without_keys(lines: Iterable[str], keys: Sequence[str]) -> Iterator[str]:
@@ -38,10 +36,15 @@ def without_keys(lines: Iterable[str], keys: Sequence[str]) -> Iterator[str]:
     pairs = r"[,;\s]+".join(re.escape(key) + _VALUE for key in keys)
     pattern = re.compile(rf"\s*{pairs}[,;\t ]*(\n?)")
     for line in lines:
-        if match := pattern.fullmatch(line):
+        if (match := pattern.fullmatch(line)) and not _has_doubtful_comma(line.strip(), keys):
             yield "\t".join(match.groups()[:-1]) + match.groups()[-1]
         elif kind_of(line.split("\t")[0]) is Kind.VALUE:
             # Such as the end of a line that began before the capture did.
             yield f"unnamed {' '.join(line.split())}\n"
         else:
             yield line
+
+
+def _has_doubtful_comma(line: str, keys: Sequence[str]) -> bool:
+    """'a:2,5;b:0,5' has decimal commas, but 'run=3,512' may be a label and a number."""
+    return bool(re.search(r",\d", line) and (len(keys) < 2 or re.search(r",\D", line)))
