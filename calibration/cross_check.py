@@ -1,18 +1,18 @@
 """What eta.py and gamma.py share: calibrate a bench, and then check one knob by another method."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable
 
 from mgrc_hw import open_bench
+from mgrc_hw.bench import bench_name
 from mgrc_hw.device import Device
 from mgrc_hw.errors import MgrcError
 from mgrc_hw.experiments.calibrate.record import calibrate
 
 
 def default_bench() -> str:
-    return os.environ.get("MGRC_BENCH") or "sim-12bit"
+    return bench_name(None, "sim-12bit")
 
 
 def cross_check(

@@ -132,8 +132,9 @@ def describe(variables: Variables) -> str:
 
 def read_arrays(path: Path, options: Options) -> Table:
     """The series in a file of arrays, side by side."""
-    if path.suffix.lower() == ".nc" and not options.samples and (found := netcdf.load_series(path)):
-        return variables_table(found, replace(options, samples="rows"))
+    if path.suffix.lower() == ".nc" and not options.samples:
+        variables, timed = netcdf.load_series(path)
+        return variables_table(variables, replace(options, samples="rows") if timed else options)
     return variables_table(load_variables(path), options)
 
 

@@ -67,9 +67,7 @@ def read_cases(
         if ids is not None and len(set(_texts(table, ids))) < len(ids.values):
             if labels is None and label is None:
                 labels = _text_labels(table, ids)
-            found = one_spelling(_from_long(table, ids, labels, columns, chosen))
-            # A .ts file has no names for its cases but those that its reader makes up.
-            return replace(found, ids=None) if path.suffix.lower() == ".ts" else found
+            return one_spelling(_from_long(table, ids, labels, columns, chosen))
         if labels is None and label is None:
             labels = _unnamed_labels(table, ids)
         return one_spelling(_from_wide(table, ids, labels, columns))

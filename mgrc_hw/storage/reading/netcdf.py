@@ -19,16 +19,16 @@ def load_netcdf(path: Path) -> dict[str, NDArray[Any]]:
     return _with_units(_unpacked(path))
 
 
-def load_series(path: Path) -> dict[str, NDArray[Any]] | None:
-    """The same with time running down the rows, or None unless one dimension is time."""
+def load_series(path: Path) -> tuple[dict[str, NDArray[Any]], bool]:
+    """The same, and whether one dimension is time, which then runs down the rows."""
     dataset = _unpacked(path)
     axes = {dimension: dimension for dimension in dataset.sizes}
     axes |= {name: each.dims[0] for name, each in dataset.variables.items() if each.ndim == 1}
     times = {axis for name, axis in axes.items() if is_time_name(split_unit(name)[0])}
     if len(times) != 1:
-        return None
+        return _with_units(dataset), False
     labels = set(dataset.sizes) - times
-    return _with_units(dataset.drop_vars(labels, errors="ignore").transpose(*times, ...))
+    return _with_units(dataset.drop_vars(labels, errors="ignore").transpose(*times, ...)), True
 
 
 def _unpacked(path: Path) -> Any:

@@ -40,7 +40,7 @@ def read_ts(path: Path, options: Options) -> Table:
     lengths = [len(case.values) for case in cases]
     values = np.concatenate([case.values for case in cases])
     columns = [Column(n, channel, f"channel {n}") for n, channel in enumerate(values.T, 1)]
-    texts = {"case": [f"case {n + 1}" for n in range(len(cases))]}
+    texts = {"case": [str(n + 1) for n in range(len(cases))]}
     if cases[0].label is not None:
         texts["label"] = [case.label or "" for case in cases]
     for name, text in texts.items():
