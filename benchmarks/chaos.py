@@ -16,12 +16,12 @@ from threadpoolctl import threadpool_limits
 
 from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
+from mgrc_hw.chaos import beam_runs
+from mgrc_hw.chaos.beam_runs import add_noise, log_uniform
+from mgrc_hw.chaos.files import METHODS, window_judge
+from mgrc_hw.chaos.lookalikes import coloured_noise, two_tones
 from mgrc_hw.device import Floats
-from mgrc_hw.experiments.chaos.files import METHODS, window_judge
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
-from mgrc_hw.tasks.vibration import beam_runs
-from mgrc_hw.tasks.vibration.beam_runs import add_noise, log_uniform
-from mgrc_hw.tasks.vibration.lookalikes import coloured_noise, two_tones
 
 RATE_HZ = 2000.0
 SEED = 2021

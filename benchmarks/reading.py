@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
+from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles.table import MAX_FILE_BYTES
 from mgrc_hw.errors import BadInput
-from mgrc_hw.storage.reading.files import read_signal
-from mgrc_hw.storage.reading.table import MAX_FILE_BYTES
 
 BLOCK = 10_000
 STYLES = {

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mgrc_hw.acquisition import acquire as acquire
     from mgrc_hw.bench import open_bench as open_bench
+    from mgrc_hw.datafiles.files import read_signal as read_signal
     from mgrc_hw.masks import make_mask as make_mask
     from mgrc_hw.models.delay_reservoir import DelayReservoir as DelayReservoir
     from mgrc_hw.models.esn.network import CESN as CESN
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from mgrc_hw.models.rls import RLSReadout as RLSReadout
     from mgrc_hw.storage.model_file import load_model as load_model
     from mgrc_hw.storage.model_file import save_model as save_model
-    from mgrc_hw.storage.reading.files import read_signal as read_signal
     from mgrc_hw.storage.session import open_session as open_session
 
 __version__ = "0.2.0"
@@ -45,7 +45,7 @@ _HOMES = {
     "make_mask": "masks",
     "open_bench": "bench",
     "open_session": "storage.session",
-    "read_signal": "storage.reading.files",
+    "read_signal": "datafiles.files",
     "save_model": "storage.model_file",
 }
 __all__ = list(_HOMES)

@@ -22,7 +22,7 @@ from mgrc_hw.storage.session import open_session
 from mgrc_hw.storage.session_writer import SessionWriter
 
 MAX_STATES_IN_MEMORY = 500_000_000
-MAX_LATCHED_SHARE = 0.5
+MAX_CLIPPED_SHARE = MAX_LATCHED_SHARE = 0.5
 FEWEST_NODES_TO_LATCH = 8
 """With fewer, equal codes could be chance."""
 MAX_INPUT_VALUES = 100_000_000
@@ -122,7 +122,7 @@ def _as_json(notes: Mapping[str, object]) -> dict[str, object]:
 
 
 def _followed(stream: Iterator[Chunk], inputs: Floats, can_latch: bool) -> Iterator[Chunk]:
-    done = latched = 0
+    done = latched = clipped = readings = 0
     previous = np.empty((0, 0))
     with progress("Acquiring", len(inputs)) as advance:
         for chunk in stream:
@@ -134,10 +134,16 @@ def _followed(stream: Iterator[Chunk], inputs: Floats, can_latch: bool) -> Itera
             yield chunk
             done += steps
             latched += chunk.latched
+            clipped, readings = clipped + chunk.clipped, readings + chunk.states.size
             advance(steps)
     if done != len(inputs):
         raise InstrumentFault(
             f"The bench answered {done:,} of {len(inputs):,} steps. Run it again."
+        )
+    if clipped > MAX_CLIPPED_SHARE * readings:
+        raise InstrumentFault(
+            f"{clipped / readings:.0%} of the readings were clipped, so the states say little "
+            "about the plant. Lower gamma, eta or bias, or widen the input range."
         )
     if latched and latched > MAX_LATCHED_SHARE * (moves := _moves(inputs).sum()):
         raise InstrumentFault(

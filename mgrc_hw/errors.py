@@ -2,8 +2,12 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from types import ModuleType
+
+on_command_line = ContextVar("on the command line", default=False)
+_FLAGS = {"settings": "set", "inputs": "data"}
 
 
 class MgrcError(Exception):
@@ -28,6 +32,19 @@ class InstrumentFault(MgrcError):
 
 class UnsafeDrive(InstrumentFault):
     """The guard refused a drive that would pass the bench's limits."""
+
+
+def option(keyword: str, value: object = None) -> str:
+    """An option as this user would write it: `test_data=` in Python, `--test-data` in a shell.
+
+    `option("read", {"sheet": 2})` is `read={'sheet': 2}` or `--read sheet=2`.
+    """
+    if not on_command_line.get():
+        return f"{keyword}={'' if value is None else repr(value)}"
+    flag = "--" + _FLAGS.get(keyword, keyword).replace("_", "-")
+    if isinstance(value, Mapping):
+        return " ".join(f"{flag} {quoted(f'{key}={item}')}" for key, item in value.items())
+    return flag if value is None or value is True else f"{flag} {quoted(value)}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> BadInput:

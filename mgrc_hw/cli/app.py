@@ -15,7 +15,7 @@ import typer
 
 from mgrc_hw import __version__
 from mgrc_hw.cli import commands
-from mgrc_hw.errors import MgrcError
+from mgrc_hw.errors import MgrcError, on_command_line
 
 INTERRUPTED = 130
 
@@ -70,6 +70,7 @@ def _adapted(command: Callable[..., None]) -> Callable[..., None]:
 
         for name, group in groups.items():
             values[name] = group(**{member: values.pop(member) for member in members[name]})  # type: ignore[operator]
+        token = on_command_line.set(True)
         try:
             with progress_bars():
                 command(**values)
@@ -77,6 +78,8 @@ def _adapted(command: Callable[..., None]) -> Callable[..., None]:
             _fail(str(error), error, error.exit_status)
         except KeyboardInterrupt as error:
             _fail("Interrupted.", error, INTERRUPTED)
+        finally:
+            on_command_line.reset(token)
 
     flat = [p for name in own for p in (members[name].values() if name in groups else [own[name]])]
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in flat]

@@ -21,8 +21,6 @@ from mgrc_hw.masks import as_inputs, as_mask
 Operator = Callable[[str], object]
 """Shows an instruction to the person at the bench, and returns once it is carried out."""
 
-MAX_CLIPPED_SHARE = 0.5
-
 
 class GuardedDevice:
     """A `Device` whose settings and drive are checked before they reach the backend."""
@@ -146,22 +144,15 @@ class GuardedDevice:
         check.finish()
 
     def _watched(self, chunks: Iterator[Chunk], stream: ExitStack) -> Iterator[Chunk]:
-        step = readings = clipped = 0
+        step = 0
         for chunk in chunks:
             if chunk.start != step:
                 raise InstrumentFault(f"States were lost at step {step:,}. Run it again.")
             step += len(chunk.states)
-            readings += chunk.states.size
-            clipped += chunk.clipped
             yield chunk
             # Asking the backend for more would drive an output that was parked.
             if self._closed or self._stream is not stream:
                 raise BadInput(f"The stream was closed after step {step - 1:,}. Start a new one.")
-        if clipped > MAX_CLIPPED_SHARE * readings:
-            raise InstrumentFault(
-                f"{clipped / readings:.0%} of the readings were clipped, so the states say little "
-                "about the plant. Lower gamma, eta or bias, or widen the input range."
-            )
 
     def _turn_by_hand(self, changes: dict[str, float], current: Settings) -> None:
         by_hand = {name: value for name, value in changes.items() if not self._is_software(name)}

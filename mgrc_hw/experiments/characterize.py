@@ -9,14 +9,14 @@ import numpy as np
 from mgrc_hw.analysis.capacity import ROWS_PER_STATE, Capacity, capacity
 from mgrc_hw.analysis.ranks import Ranks, ranks, ranks_of_record
 from mgrc_hw.analysis.repeatability import Repeatability, repeatability
+from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles.signal import Signal
 from mgrc_hw.device import Floats
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.experiments.training.bench_reservoir import record_task
 from mgrc_hw.models.folded_ridge import check_width
-from mgrc_hw.storage.reading.files import read_signal
-from mgrc_hw.storage.reading.signal import Signal
 from mgrc_hw.tasks.problem import WASHOUT, Problem
 
 STEPS = 10_000

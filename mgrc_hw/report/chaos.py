@@ -10,8 +10,8 @@ from scipy import signal
 from mgrc_hw.analysis.chaos.conditioning import condition, resample
 from mgrc_hw.analysis.chaos.orbit import orbit_image
 from mgrc_hw.analysis.chaos.verdict import Verdict
+from mgrc_hw.chaos.files import DRAWN_FILES, JudgedFile
 from mgrc_hw.device import Floats
-from mgrc_hw.experiments.chaos.files import DRAWN_FILES, JudgedFile
 from mgrc_hw.report.figures import BLUE, GREEN, ORANGE, RED, new_figure, picture, styled
 from mgrc_hw.report.output import Output
 from mgrc_hw.report.page import Picture, Section

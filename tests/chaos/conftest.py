@@ -30,7 +30,7 @@ def beam_record():
 def judge(request):
     """`judge_record` by each method."""
     from mgrc_hw.analysis.chaos.verdict import judge_record
-    from mgrc_hw.experiments.chaos.files import window_judge
+    from mgrc_hw.chaos.files import window_judge
 
     method = window_judge(request.param)
     return lambda record, interval_s=None: judge_record(record, interval_s, method)

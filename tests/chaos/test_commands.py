@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from mgrc_hw.models.cnn.network import SHIPPED_WEIGHTS
+from mgrc_hw.chaos.network import SHIPPED_WEIGHTS
 
 TIME_S = np.arange(8000) / 2000
 DRIVE = np.sin(2 * np.pi * 18.711 * TIME_S)

@@ -9,10 +9,10 @@ from scipy import signal
 
 from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
+from mgrc_hw.chaos import beam_runs
 from mgrc_hw.errors import BadInput
 from mgrc_hw.physics.chaotic_series import lorenz_x
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
-from mgrc_hw.tasks.vibration import beam_runs
 
 INTERVAL_S = 5e-4
 TIME_S = INTERVAL_S * np.arange(8000)

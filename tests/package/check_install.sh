@@ -18,7 +18,7 @@ else
     venv/bin/pip install -q --no-compile "git+file://$checkout"
 fi
 package=$(echo venv/lib/python*/site-packages/mgrc_hw)
-test -s "$package/models/cnn/weights.safetensors"
+test -s "$package/chaos/weights.safetensors"
 chmod -R a-w "$package"
 # Root would write there all the same, unless it gives up that right.
 as_user=()

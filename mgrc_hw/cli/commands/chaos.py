@@ -30,8 +30,8 @@ def command(
     json: Json = False,
 ) -> None:
     """Tell whether vibration is chaotic, periodic, quasiperiodic or noise."""
+    from mgrc_hw.chaos.files import chosen_method, judge_files, window_judge
     from mgrc_hw.cli.terminal import present
-    from mgrc_hw.experiments.chaos.files import chosen_method, judge_files, window_judge
     from mgrc_hw.report.chaos import report_chaos
     from mgrc_hw.storage.outputs import output_folder
 

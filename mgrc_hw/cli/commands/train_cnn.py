@@ -29,8 +29,8 @@ def command(
     json: Json = False,
 ) -> None:
     """Train the network of mgrc chaos --method cnn."""
+    from mgrc_hw.chaos.training import train_on_records, train_on_simulation
     from mgrc_hw.cli.terminal import present
-    from mgrc_hw.experiments.chaos.training import train_on_records, train_on_simulation
     from mgrc_hw.report.brief import report_training
     from mgrc_hw.storage.outputs import output_folder
 

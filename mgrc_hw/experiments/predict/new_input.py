@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from mgrc_hw.analysis.metrics import Indices
+from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles.signal import Signal
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.training.own_data import (
@@ -19,8 +21,6 @@ from mgrc_hw.experiments.training.own_data import (
 )
 from mgrc_hw.experiments.training.task_options import TaskOptions
 from mgrc_hw.experiments.training.trained import Trained
-from mgrc_hw.storage.reading.files import read_signal
-from mgrc_hw.storage.reading.signal import Signal
 from mgrc_hw.tasks.cases import lay_out
 from mgrc_hw.tasks.problem import Source, check_length
 from mgrc_hw.tasks.series import changes, hold_over_gaps

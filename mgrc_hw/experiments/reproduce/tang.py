@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from mgrc_hw.analysis.chaos.orbit import orbit_image
 from mgrc_hw.analysis.chaos.verdict import judge_record
-from mgrc_hw.experiments.chaos.files import METHODS, window_judge
-from mgrc_hw.models.cnn.network import Network, new_network, train
+from mgrc_hw.chaos import tang
+from mgrc_hw.chaos.files import METHODS, window_judge
+from mgrc_hw.chaos.network import Network, new_network, train
+from mgrc_hw.chaos.tang import Source
 from mgrc_hw.progress import progress
-from mgrc_hw.tasks.vibration import tang
-from mgrc_hw.tasks.vibration.tang import Source
 
 _LONGEST_LAG = 80
 _SIGNAL_WINDOW = 2000

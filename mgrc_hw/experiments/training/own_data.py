@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mgrc_hw.datafiles.cases import Cases, read_cases
+from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles.signal import Signal
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.experiments.training.task_options import FORECAST_OPTIONS, TaskOptions
-from mgrc_hw.storage.reading.cases import Cases, read_cases
-from mgrc_hw.storage.reading.files import read_signal
-from mgrc_hw.storage.reading.signal import Signal
 from mgrc_hw.tasks import cases, series
 from mgrc_hw.tasks.problem import WASHOUT, Measured, Problem, Source, check_length
 

@@ -1,0 +1,238 @@
+"""`read_cases`: short records with a label each, for classification."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from statistics import mode
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mgrc_hw.datafiles import arrays
+from mgrc_hw.datafiles.case_arrays import from_arrays
+from mgrc_hw.datafiles.clocks import time_columns
+from mgrc_hw.datafiles.files import opening, read_table
+from mgrc_hw.datafiles.labelled import (
+    LABEL_NAME,
+    Cases,
+    class_of,
+    label_text,
+    one_spelling,
+    unpadded,
+)
+from mgrc_hw.datafiles.options import Options, parse_options
+from mgrc_hw.datafiles.sampling import analyse
+from mgrc_hw.datafiles.signal import first_fault
+from mgrc_hw.datafiles.table import Column, Table, find_column, listing
+from mgrc_hw.datafiles.units import folded, is_index_name
+from mgrc_hw.errors import BadInput
+
+Rows = NDArray[np.intp]
+_CASE_NAME = re.compile(
+    r"(?:case|card|cycle|trial|record|series|sequence|instance|segment|run|utterance)"
+    r"[_-]?(?:id|no|number)?|(?:sample_?)?id"
+)
+
+
+def read_cases(
+    path: str | PathLike[str],
+    /,
+    *,
+    label: str | None = None,
+    case: str | None = None,
+    columns: Sequence[str] = (),
+    **options: str,
+) -> Cases:
+    """Read a .ts file, a long or wide table, or arrays X and y.
+
+    `case` names the column that tells the cases of a long table apart, `label` the column of
+    labels ('none' if there is none) and `columns` the channels. Usual names are found unasked.
+    """
+    path, chosen = Path(path), parse_options(options)
+    with opening(path):
+        if path.suffix.lower() in arrays.SUFFIXES:
+            variables = arrays.load_variables(path)
+            if case is None and not any(_CASE_NAME.fullmatch(folded(n)) for n in variables):
+                return one_spelling(from_arrays(variables, label, columns, chosen))
+            table = arrays.variables_table(variables, chosen, text=True)
+        else:
+            table = read_table(path, replace(chosen, samples=chosen.samples or "rows"))
+        labels = _column(table, label, LABEL_NAME)
+        ids = _column(table, case, _CASE_NAME) or _unnamed_ids(table, labels)
+        if len(table.columns) < 2:
+            raise BadInput("It has one column, so it is a series and not a set of cases.")
+        # A name for each row, as wide tables have, does not make a table long.
+        if ids is not None and len(set(_texts(table, ids))) < len(ids.values):
+            if labels is None and label is None:
+                labels = _text_labels(table, ids)
+            return one_spelling(_from_long(table, ids, labels, columns, chosen))
+        if labels is None and label is None:
+            labels = _unnamed_labels(table, ids)
+        return one_spelling(_from_wide(table, ids, labels, columns))
+
+
+def _column(table: Table, wanted: str | None, usual: re.Pattern[str]) -> Column | None:
+    if wanted is not None:
+        return None if wanted == "none" else find_column(table.columns, wanted)
+    found = [column for column in table.columns if usual.fullmatch(folded(column.heading))]
+    if len(found) > 1:
+        option = "--case" if usual is _CASE_NAME else "--label"
+        raise BadInput(f"Choose between these columns with {option}: {listing(found)}.")
+    return found[0] if found else None
+
+
+def _texts(table: Table, column: Column) -> list[str]:
+    words = [None] * len(column.values) if column.words is None else column.words
+    texts = [label_text(w or v) for w, v in zip(words, column.values.tolist(), strict=True)]
+    if "nan" in texts:
+        row = table.row(texts.index("nan"))
+        raise BadInput(f"Row {row} has nothing in {column.name!r}. Fill it in on every row.")
+    return texts
+
+
+def _channels(table: Table, taken: Sequence[Column | None], wanted: Sequence[str]) -> list[Column]:
+    if wanted:
+        found = [find_column(table.columns, name) for name in wanted]
+        if clash := [column for column in found if column in taken]:
+            raise BadInput(f"{clash[0].name} is the label or the case, so it is not a channel.")
+        return found
+    found = [column for column in table.columns if column not in taken and not column.is_text]
+    if not found:
+        raise BadInput(f"There is no column of numbers among: {listing(table.columns)}.")
+    return found
+
+
+def _unnamed_ids(table: Table, labels: Column | None) -> Column | None:
+    """A first column that stays the same while the second counts the steps."""
+    if not 2 < len(table.columns) < 16 or table.columns[0] is labels:
+        return None
+    first, second = table.columns[:2]
+    same = np.diff(first.values) == 0
+    counted = len(same) and same.mean() > 0.5 and (np.diff(second.values)[same] == 1).all()
+    return first if counted else None
+
+
+def _text_labels(table: Table, ids: Column) -> Column | None:
+    timed = time_columns(table)
+    return _only([c for c in table.columns if c.is_text and c is not ids and c not in timed])
+
+
+def _only(candidates: Sequence[Column]) -> Column | None:
+    if len(candidates) > 1:
+        raise BadInput(
+            f"The labels could be in any of: {listing(candidates)}. Pass --label COLUMN, or "
+            "--label none. If each row is one step of a case, pass --case COLUMN too."
+        )
+    return candidates[0] if candidates else None
+
+
+def _from_long(
+    table: Table, ids: Column, labels: Column | None, wanted: Sequence[str], options: Options
+) -> Cases:
+    """One row a step."""
+    members: dict[str, list[int]] = {}
+    for sample, name in enumerate(_texts(table, ids)):
+        members.setdefault(name, []).append(sample)
+    groups = {name: np.array(samples) for name, samples in members.items()}
+    names = None if labels is None else _case_labels(table, labels, groups)
+    channels = _channels(table, (ids, labels), wanted)
+    notes = list(table.notes)
+    timed = time_columns(table)
+    clocks = [
+        column
+        for column in _channels(table, (ids, labels), ())
+        if column in timed or _orders_steps(column, groups.values())
+    ]
+    if clocks and not wanted and len(clocks) < len(channels):
+        channels = [column for column in channels if column not in clocks]
+        notes.append(f"Time and step numbers are not channels: {listing(clocks)}.")
+    if clocks and clocks[0] not in channels and options.time != "none":
+        groups = {name: _in_order(table, clocks[0], name, rows) for name, rows in groups.items()}
+    for column in channels:
+        if fault := first_fault(table, column):
+            raise BadInput(fault)
+    values = np.column_stack([column.values for column in channels])
+    cases = [values[rows] for rows in groups.values()]
+    return Cases(cases, names, [c.name for c in channels], notes, list(groups))
+
+
+def _case_labels(table: Table, labels: Column, groups: Mapping[str, Rows]) -> list[str]:
+    texts = _texts(table, labels)
+    classes = list(map(class_of, texts))
+    for case, rows in groups.items():
+        if (other := next((n for n in rows if classes[n] != classes[rows[0]]), None)) is not None:
+            raise BadInput(
+                f"Row {table.row(other)} labels case {case} {texts[other]!r}, but row "
+                f"{table.row(rows[0])} labels it {texts[rows[0]]!r}. Give each case its own id."
+            )
+    return [mode(texts[n] for n in rows) for rows in groups.values()]
+
+
+def _in_order(table: Table, clock: Column, case: str, rows: Rows) -> Rows:
+    """A case's rows by time, provided that none is missing or doubled."""
+    rows = rows[np.argsort(clock.values[rows], kind="stable")]
+    remedy = "Mend that case, or pass --read time=none to take its rows as they come."
+    if fault := analyse(clock.values[rows], lambda n: table.row(rows[n]), "", remedy).fault:
+        raise BadInput(f"Case {case}, by {clock.name}: {fault}")
+    return rows
+
+
+def _orders_steps(column: Column, groups: Iterable[Rows]) -> bool:
+    """Whether a column is the time or the step number within each case."""
+    if column.heading != "t" and not is_index_name(column.heading):
+        return False
+    steps = np.concatenate([np.diff(np.sort(column.values[rows])) for rows in groups])
+    if column.heading == "t":
+        return bool(np.isclose(steps, np.median(steps), rtol=0.25, atol=0).mean() > 0.8)
+    return bool((steps == 1).mean() > 0.8)
+
+
+def _unnamed_labels(table: Table, ids: Column | None) -> Column | None:
+    """The text column of a wide table, or its first or last if that holds a few whole numbers."""
+
+    def could_label(column: Column) -> bool:
+        values = column.values
+        counts = len(values) > 3 and (np.diff(values) == 1).all()
+        return bool((values == np.rint(values)).all() and values.any() and not counts)
+
+    others = [column for column in table.columns if column is not ids]
+    if text := [column for column in others if column.is_text]:
+        return _only(text)
+    # Where the steps are headed x1, x2..., the labels are not headed like them.
+    stem = re.sub(r"\d", "", others[len(others) // 2].heading)
+    ends = [
+        c for c in (others[0], others[-1]) if not c.heading or re.sub(r"\d", "", c.heading) != stem
+    ]
+    return _only([column for column in ends if could_label(column)])
+
+
+def _from_wide(
+    table: Table, ids: Column | None, labels: Column | None, wanted: Sequence[str]
+) -> Cases:
+    """One row a case, padded with blanks or NaN if the lengths differ."""
+    steps = _channels(table, (ids, labels), wanted)
+    if not wanted and len(steps[0].values) > 3 and (np.diff(steps[0].values) == 1).all():
+        steps = steps[1:]  # The first column numbers the rows.
+    if len(steps) < 4 or (len(steps) < 16 and time_columns(table)):
+        raise BadInput(
+            "No column tells the cases apart, and the rows are too short to be a case each. "
+            f"Pass --case COLUMN, one of: {listing(table.columns)}."
+        )
+    present = {column.number for column in table.columns}
+    if not wanted and (holes := set(range(steps[0].number, steps[-1].number)) - present):
+        raise BadInput(
+            f"Column {min(holes)} is blank, so every case lacks a step. Fill or drop it."
+        )
+    numbered = [re.fullmatch(r"(\D*)(\d+)", column.heading) for column in steps]
+    if not wanted and all(numbered) and len({name[1] for name in numbered if name}) == 1:
+        steps.sort(key=lambda column: int(re.sub(r"\D", "", column.heading)))
+    for column in steps:
+        if fault := first_fault(table, column, allow_missing=True):
+            raise BadInput(fault)
+    values = np.column_stack([column.values for column in steps])
+    cases = [unpadded(row[:, None], f"Row {table.row(n)}") for n, row in enumerate(values)]
+    note = "Each row is one case" + (f", labelled by {labels.name}." if labels else ".")
+    names = None if labels is None else _texts(table, labels)
+    return Cases(cases, names, ["value"], [*table.notes, note], _texts(table, ids) if ids else None)

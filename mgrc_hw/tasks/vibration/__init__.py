@@ -1,1 +1,0 @@
-"""Vibration records whose regime is known."""
