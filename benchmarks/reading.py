@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal
 from mgrc_hw.datafiles.table import MAX_FILE_BYTES
 from mgrc_hw.errors import BadInput
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mgrc_hw.acquisition import acquire as acquire
     from mgrc_hw.bench import open_bench as open_bench
-    from mgrc_hw.datafiles.files import read_signal as read_signal
+    from mgrc_hw.datafiles import read_signal as read_signal
     from mgrc_hw.masks import make_mask as make_mask
     from mgrc_hw.models.delay_reservoir import DelayReservoir as DelayReservoir
     from mgrc_hw.models.esn.network import CESN as CESN
@@ -45,7 +45,7 @@ _HOMES = {
     "make_mask": "masks",
     "open_bench": "bench",
     "open_session": "storage.session",
-    "read_signal": "datafiles.files",
+    "read_signal": "datafiles",
     "save_model": "storage.model_file",
 }
 __all__ = list(_HOMES)

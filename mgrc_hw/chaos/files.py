@@ -10,8 +10,7 @@ import numpy as np
 from mgrc_hw.analysis.chaos.classical import judge_classically
 from mgrc_hw.analysis.chaos.screening import MOST_CLIPPED, clipped_share
 from mgrc_hw.analysis.chaos.verdict import Verdict, WindowJudge, judge_record
-from mgrc_hw.datafiles.files import read_signal
-from mgrc_hw.datafiles.signal import Signal
+from mgrc_hw.datafiles import Signal, read_signal
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.progress import progress
@@ -97,7 +96,7 @@ def _channels(signal: Signal, columns: Sequence[str]) -> dict[str, Floats]:
         n for n, x in zip(signal.numbers, signal.values.T, strict=True) if not np.isnan(x).all()
     ]
     if not columns and len(used) > _MOST_CHANNELS:
-        raise BadInput(f"{signal.path} has {len(used):,} channels. Choose some with --column.")
+        raise BadInput(f"{signal.name} has {len(used):,} channels. Choose some with --column.")
     chosen: Sequence[str | int] = columns or used or signal.numbers
     channels: dict[str, Floats] = {}
     for column, samples in zip(chosen, signal.select(chosen).T, strict=True):

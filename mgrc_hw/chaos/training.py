@@ -15,7 +15,7 @@ from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.chaos.corpus import simulated_images
 from mgrc_hw.chaos.judge import cnn_judge
 from mgrc_hw.chaos.network import Network, load_network, new_network, save_network, train
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.progress import progress

@@ -6,6 +6,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from statistics import mode
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 from mgrc_hw.datafiles import arrays
 from mgrc_hw.datafiles.case_arrays import from_arrays
 from mgrc_hw.datafiles.clocks import time_columns
-from mgrc_hw.datafiles.files import opening, read_table
+from mgrc_hw.datafiles.files import Source, opening, read_table
+from mgrc_hw.datafiles.frames import memory_table
 from mgrc_hw.datafiles.labelled import (
     LABEL_NAME,
     Cases,
@@ -24,7 +26,7 @@ from mgrc_hw.datafiles.labelled import (
 )
 from mgrc_hw.datafiles.options import Options, parse_options
 from mgrc_hw.datafiles.sampling import analyse
-from mgrc_hw.datafiles.signal import first_fault
+from mgrc_hw.datafiles.signal import first_fault, naming
 from mgrc_hw.datafiles.table import Column, Table, find_column, listing
 from mgrc_hw.datafiles.units import folded, is_index_name
 from mgrc_hw.errors import BadInput
@@ -37,22 +39,25 @@ _CASE_NAME = re.compile(
 
 
 def read_cases(
-    path: str | PathLike[str],
+    source: Source,
     /,
     *,
     label: str | None = None,
     case: str | None = None,
     columns: Sequence[str] = (),
-    **options: str,
+    **options: Any,
 ) -> Cases:
     """Read a .ts file, a long or wide table, or arrays X and y.
 
     `case` names the column that tells the cases of a long table apart, `label` the column of
     labels ('none' if there is none) and `columns` the channels. Usual names are found unasked.
     """
-    path, chosen = Path(path), parse_options(options)
-    with opening(path):
-        if path.suffix.lower() in arrays.SUFFIXES:
+    chosen = parse_options(options)
+    path = Path(source) if isinstance(source, str | PathLike) else None
+    with opening(path) if path else naming(None):
+        if path is None:
+            table = memory_table(source)
+        elif path.suffix.lower() in arrays.SUFFIXES:
             variables = arrays.load_variables(path)
             if case is None and not any(_CASE_NAME.fullmatch(folded(n)) for n in variables):
                 return one_spelling(from_arrays(variables, label, columns, chosen))

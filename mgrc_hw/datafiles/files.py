@@ -1,13 +1,17 @@
 """`read_signal`: the one way into the package for a lab's data files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mgrc_hw.datafiles import arrays
+from mgrc_hw.datafiles.frames import memory_table
 from mgrc_hw.datafiles.options import Options, parse_options
 from mgrc_hw.datafiles.recordings import read_tdms, read_wav
 from mgrc_hw.datafiles.signal import Signal, naming
@@ -26,11 +30,13 @@ _BINARY: dict[str, Callable[[Path, Options], Table]] = {
     ".xlsx": read_workbook,
     ".xlsm": read_workbook,
 }
+Source: TypeAlias = str | PathLike[str] | Signal | Mapping[str, ArrayLike] | ArrayLike
+"""A path, or data in memory; pandas' frames and series count as arrays."""
 _SCPI_INFINITY = 9.9e37
 _SCPI_NAN = 9.91e37
 
 
-def read_signal(path: str | PathLike[str], /, **options: str) -> Signal:
+def read_signal(source: Source, /, **options: Any) -> Signal:
     """Read a data file: text, LVM, xlsx, NPY, NPZ, MAT, HDF5, NetCDF, WAV, TDMS or .ts.
 
     The options settle what a file leaves ambiguous, and a refusal names the one to pass::
@@ -38,7 +44,16 @@ def read_signal(path: str | PathLike[str], /, **options: str) -> Signal:
         signal = read_signal("scope.csv", decimal="comma")
         drive, response = signal.select(["CH1", "CH2"]).T
     """
-    path, chosen = Path(path), parse_options(options)
+    if isinstance(source, Signal):
+        return source
+    chosen = parse_options(options)
+    if not isinstance(source, str | PathLike):
+        with naming(None):
+            table = memory_table(source)
+            if not any(column.heading for column in table.columns):
+                chosen = replace(chosen, time=chosen.time or "none")
+            return to_signal(None, table, chosen)
+    path = Path(source)
     with opening(path):
         return to_signal(path, drop_margin(read_table(path, chosen)), chosen)
 

@@ -39,8 +39,10 @@ class Options:
     variable: str | None = None
 
 
-def parse_options(given: Mapping[str, str]) -> Options:
+def parse_options(given: Mapping[str, Any]) -> Options:
     """Check the user's `key=value` pairs."""
+    given = dict(given)
+    given |= given.pop("read", None) or {}
     known = [field.name for field in fields(Options)]
     for key in given:
         if key not in known:

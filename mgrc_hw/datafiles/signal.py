@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,12 +18,18 @@ from mgrc_hw.datafiles.units import folded, split_unit
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_FROM_MEMORY = "The data"
+
 
 @dataclass(frozen=True, eq=False)
 class Signal:
     """The channels of a data file, as `read_signal` returns them."""
 
-    path: Path
+    path: Path | None
+    """None for data from memory."""
     values: Floats
     """(samples, channels), with NaN for a missing value."""
     channels: list[str]
@@ -39,6 +46,21 @@ class Signal:
     """Each channel's place among every column of the file, from 1."""
     _table: Table = field(repr=False)
     _sampling: Sampling = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+        return str(self.path or _FROM_MEMORY)
+
+    def to_frame(self) -> "DataFrame":
+        """The channels as a pandas DataFrame, indexed by `time_s` if time is known."""
+        import pandas as pd
+
+        time_s = self.time_s
+        if time_s is None and self.sample_interval_s:
+            time_s = np.arange(len(self.values)) * self.sample_interval_s
+        index = None if time_s is None else pd.Index(time_s, name="time_s")
+        return pd.DataFrame(self.values, index, self.channels, copy=True)
 
     def index(self, column: str | int) -> int:
         """The channel with this name, or with this number among every column of the file."""
@@ -82,7 +104,7 @@ class Signal:
             ]
             if not (some := [index for index in some if index not in left_out]):
                 raise BadInput(
-                    f"{self.path}: No channel with values matches {pattern!r}. "
+                    f"{self.name}: No channel with values matches {pattern!r}. "
                     f"The columns are: {listing(self._table.columns)}."
                 )
             found += some
@@ -134,12 +156,12 @@ class Signal:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str | None) -> Iterator[None]:
     """Put the file's name before any refusal, since a command may read several files."""
     try:
         yield
     except BadInput as error:
-        raise BadInput(f"{path}: {error}") from None
+        raise BadInput(f"{path or _FROM_MEMORY}: {error}") from None
 
 
 def first_fault(table: Table, column: Column, *, allow_missing: bool = False) -> str | None:

@@ -14,7 +14,7 @@ from mgrc_hw.datafiles.table import Column, Table, listing
 from mgrc_hw.errors import BadInput
 
 
-def to_signal(path: Path, table: Table, options: Options) -> Signal:
+def to_signal(path: Path | None, table: Table, options: Options) -> Signal:
     """Split a table into time and channels."""
     clocks = find_clocks(table, options)
     if clocks and rising_share(-clocks[0].ticks) == 1:

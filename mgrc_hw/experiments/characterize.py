@@ -9,8 +9,7 @@ import numpy as np
 from mgrc_hw.analysis.capacity import ROWS_PER_STATE, Capacity, capacity
 from mgrc_hw.analysis.ranks import Ranks, ranks, ranks_of_record
 from mgrc_hw.analysis.repeatability import Repeatability, repeatability
-from mgrc_hw.datafiles.files import read_signal
-from mgrc_hw.datafiles.signal import Signal
+from mgrc_hw.datafiles import Signal, read_signal
 from mgrc_hw.device import Floats
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.session import SESSION, is_session, open_session

@@ -1,6 +1,6 @@
 import pytest
 
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal
 
 
 @pytest.fixture

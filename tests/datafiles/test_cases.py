@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from mgrc_hw.datafiles.cases import read_cases
+from mgrc_hw.datafiles import read_cases
 from mgrc_hw.errors import BadInput
 
 RNG = np.random.default_rng(0)

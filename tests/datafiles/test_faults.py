@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from mgrc_hw.datafiles import files, table
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import files, read_signal, table
 from mgrc_hw.errors import BadInput
 
 U = np.round(np.sin(np.arange(12) * 2.0 + 1), 3)

@@ -10,8 +10,7 @@ import pytest
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
-from mgrc_hw.datafiles import workbook
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal, workbook
 from mgrc_hw.errors import BadInput
 
 X = np.random.default_rng(0).normal(size=(50, 3))

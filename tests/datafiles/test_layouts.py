@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from openpyxl import Workbook
 
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal
 from tests.datafiles.record import AB, A, B, assert_is_the_record, commas, rows
 
 TIMED = {

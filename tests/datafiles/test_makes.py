@@ -2,7 +2,7 @@
 
 import pytest
 
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal
 from mgrc_hw.errors import BadInput
 from tests.datafiles.record import AB, assert_is_the_record, commas, rows
 

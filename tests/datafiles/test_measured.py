@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal
 
 
 @pytest.mark.parametrize(

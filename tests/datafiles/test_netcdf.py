@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal
 from mgrc_hw.errors import BadInput
 
 STEPS = np.arange(30)

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mgrc_hw.datafiles.cases import read_cases
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_cases, read_signal
 from mgrc_hw.errors import BadInput
 
 TITLES = ["Run 12", "Operator: Li", "# gain = 10", "Exported 2024-01-02, 10:00", "", "Größe"]

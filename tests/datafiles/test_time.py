@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mgrc_hw.datafiles.files import read_signal
+from mgrc_hw.datafiles import read_signal
 from mgrc_hw.datafiles.sampling import analyse
 from mgrc_hw.errors import BadInput
 

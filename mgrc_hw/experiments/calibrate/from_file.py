@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mgrc_hw.analysis.identification.fit import LoopFit, identify
-from mgrc_hw.datafiles.files import read_signal
-from mgrc_hw.datafiles.signal import naming
+from mgrc_hw.datafiles import naming, read_signal
 from mgrc_hw.errors import BadInput
 
 VOLTS = {"": 1.0, "v": 1.0, "volt": 1.0, "volts": 1.0, "mv": 1e-3, "uv": 1e-6, "μv": 1e-6}

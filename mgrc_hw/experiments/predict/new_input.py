@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mgrc_hw.analysis.metrics import Indices
-from mgrc_hw.datafiles.files import read_signal
-from mgrc_hw.datafiles.signal import Signal
+from mgrc_hw.datafiles import Signal, read_signal
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.training.own_data import (
@@ -124,7 +123,7 @@ def _cases(trained: Trained, path: Path, options: TaskOptions) -> NewInput:
 def _waveforms(signal: Signal, inputs: Floats, samples: int) -> NewInput:
     if len(inputs) % samples:
         raise BadInput(
-            f"This run decides once every {samples} samples, and {signal.path} has "
+            f"This run decides once every {samples} samples, and {signal.name} has "
             f"{len(inputs):,}, which is not a whole number of waveforms."
         )
     spans = samples * (np.arange(len(inputs) // samples)[:, None] + np.arange(2))
@@ -144,7 +143,7 @@ def _columns(
     if len(columns) != len(names):
         raise BadInput(
             f"The run was trained on {len(names)} column(s): {', '.join(names)}. Name as many, in "
-            f"that order, with --input, --target or --states. {signal.path} has: "
+            f"that order, with --input, --target or --states. {signal.name} has: "
             f"{', '.join(signal.channels)}."
         )
     return columns

@@ -6,9 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mgrc_hw.datafiles.cases import Cases, read_cases
-from mgrc_hw.datafiles.files import read_signal
-from mgrc_hw.datafiles.signal import Signal
+from mgrc_hw.datafiles import Cases, Signal, read_cases, read_signal
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.experiments.training.task_options import FORECAST_OPTIONS, TaskOptions
@@ -139,7 +137,7 @@ def source_of(signal: Signal, columns: Sequence[str | int]) -> Source:
 def _all_channels(signal: Signal, expected: int, what: str) -> Sequence[str]:
     if len(signal.channels) != expected:
         raise BadInput(
-            f"{signal.path} has {len(signal.channels)} channel(s): {', '.join(signal.channels)}. "
+            f"{signal.name} has {len(signal.channels)} channel(s): {', '.join(signal.channels)}. "
             f"Choose {what}."
         )
     return signal.channels
