@@ -36,7 +36,8 @@ DEFAULTS = {
     "dac_range": DAC_RANGE,
     "adc_range": ADC_RANGE,
     "node_gain": 1.0,
-    "noise_codes": 0.0,
+    "noise_codes": 0.5,
+    "seed": 0.0,
     "offset_codes": 0.0,
     "adc_missing": 0.0,
     "boot_s": 0.05,
@@ -114,7 +115,7 @@ def virtual_board(
 
 
 @contextmanager
-def serve(folder: Path, fault: str = "", noise_codes: str = "0") -> Iterator[Path]:
+def serve(folder: Path, fault: str = "", noise_codes: str = "0.5") -> Iterator[Path]:
     """Yield the bench file. `noise_codes` is the rms noise at the ADC."""
     noise = number("noise_codes", noise_codes, 0, 4096)
     with virtual_board(folder, fault, noise_codes=noise) as board:

@@ -226,7 +226,8 @@ def test_a_second_process_is_refused_and_the_first_is_unharmed(nano, shared_boar
 
     with nano.stream(blocks(), MASK) as stream:
         states = np.concatenate([chunk.states for chunk in stream])
-    assert np.array_equal(states[100:], acquire(nano, np.tile(INPUTS, 2), MASK).states[100:])
+    again = acquire(nano, np.tile(INPUTS, 2), MASK).states
+    assert states[100:] == pytest.approx(again[100:], abs=0.005)
 
 
 def test_a_port_that_a_serial_monitor_holds_is_refused(shared_board):

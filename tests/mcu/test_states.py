@@ -36,20 +36,28 @@ def test_states_are_within_a_code_of_the_hosts_model(nano, nodes, kind, channels
     assert recording.states.std() > 100 * ADC_STEP
 
 
-def test_raw_mode_gives_the_nodes_step_response(nano):
-    settings = nano.configure(raw=1, eta=1, gamma=1, bias=0, theta=0.25)
-    u = 400 * DAC_STEP
-    states = acquire(nano, np.full(21, u), [1]).states.ravel() / settings["eta"]
+def test_the_default_board_is_noisy(nano):
+    settings = nano.configure(raw=1, gamma=0, bias=0)
+    codes = acquire(nano, np.ones(200), make_mask(20)).states / settings["eta"] / ADC_STEP
+    assert codes.std() == pytest.approx(math.hypot(0.5, 12**-0.5), rel=0.05)
+
+
+def test_raw_mode_gives_the_nodes_step_response(start_board):
+    with open_bench(start_board(noise_codes=0).bench) as nano:
+        settings = nano.configure(raw=1, eta=1, gamma=1, bias=0, theta=0.25)
+        u = 400 * DAC_STEP
+        states = acquire(nano, np.full(21, u), [1]).states.ravel() / settings["eta"]
     expected = u / (1 + u**8) * -np.expm1(-settings["theta"] * np.arange(1, 22))
     assert states == pytest.approx(expected, abs=0.51 * ADC_STEP)
 
 
-def test_small_gamma_with_large_inputs_loses_nothing(nano):
+def test_small_gamma_with_large_inputs_loses_nothing(start_board):
     mask = make_mask(20)
-    nano.configure(gamma=0.5)
-    plain = acquire(nano, inputs(50), mask).states
-    nano.configure(gamma=0.5 / 2**20)
-    assert np.array_equal(acquire(nano, inputs(50) * 2**16, mask * 16).states, plain)
+    with open_bench(start_board(noise_codes=0).bench) as nano:
+        nano.configure(gamma=0.5)
+        plain = acquire(nano, inputs(50), mask).states
+        nano.configure(gamma=0.5 / 2**20)
+        assert np.array_equal(acquire(nano, inputs(50) * 2**16, mask * 16).states, plain)
 
 
 def test_achieved_theta_is_the_tick_that_the_board_keeps(start_board):

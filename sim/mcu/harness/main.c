@@ -178,6 +178,7 @@ int main(int count, char **arguments)
     }
     patience_s = option("patience_s");
     boot_s = option("boot_s");
+    srand48(option("seed"));
     chip_load(arguments[1]);
     uart_attach();
     analog_attach((struct analog_options){
