@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from mgrc_hw import __version__
 from mgrc_hw.device import Chunk, Device, Event, Floats
-from mgrc_hw.errors import BadInput, InstrumentFault
+from mgrc_hw.errors import BadInput, BadReadings, InstrumentFault
 from mgrc_hw.masks import as_inputs, as_mask
 from mgrc_hw.progress import progress
 from mgrc_hw.storage.outputs import to_json
@@ -41,23 +41,61 @@ def acquire(
 
     `inputs` is (steps,) or (steps, channels), and `mask` (nodes,) or (channels, nodes). Nothing
     is scaled and no row is dropped. With `session`, the states go to that new file as they
-    arrive, together with `notes`, and memory stays flat.
+    arrive, together with `notes`, and memory stays flat. Readings that cannot be trusted raise
+    an `InstrumentFault`, and the session keeps them.
     """
+    return _record(device, inputs, mask, session, notes, checked=True)
+
+
+def record(
+    device: Device,
+    inputs: ArrayLike,
+    mask: ArrayLike,
+    *,
+    session: str | os.PathLike[str] | None = None,
+    notes: Mapping[str, object] | None = None,
+) -> Recording:
+    """`acquire` without its checks, for a caller that judges the readings itself."""
+    return _record(device, inputs, mask, session, notes, checked=False)
+
+
+@contextmanager
+def checked_stream(device: Device, inputs: ArrayLike, mask: ArrayLike) -> Iterator[Iterator[Chunk]]:
+    """The chunks that `acquire` would store, with all its checks. Leaving judges what was read."""
+    weights = as_mask(mask)
+    block = as_inputs(inputs, len(weights))
+    watch = Watch(device, block)
+    with device.stream([block], weights) as stream:
+        yield map(watch.see, _followed(stream, len(block)))
+    watch.judge()
+
+
+def _record(
+    device: Device,
+    inputs: ArrayLike,
+    mask: ArrayLike,
+    session: str | os.PathLike[str] | None,
+    notes: Mapping[str, object] | None,
+    checked: bool,
+) -> Recording:
     weights = as_mask(mask)
     block = as_inputs(inputs, len(weights))
     _check_size(block, weights.shape[1], in_memory=session is None)
     given_inputs = block.reshape(np.shape(inputs)).copy()
     given_mask = weights.reshape(np.shape(mask) or 1).copy()
-    with ExitStack() as driving:
-        stream = driving.enter_context(device.stream([block], weights))
+    with ExitStack() as driving, progress("Acquiring", len(block)) as advance:
+        if checked:
+            chunks = driving.enter_context(checked_stream(device, block, weights))
+        else:
+            chunks = _followed(driving.enter_context(device.stream([block], weights)), len(block))
         header = _header(device, notes)
-        chunks = _followed(stream, block, device.info.reading.bits is not None)
         if session is None:
-            return _gather(header, given_inputs, given_mask, chunks)
+            return _gather(header, given_inputs, given_mask, chunks, advance)
         # Leaving `driving` first parks the output without waiting for the disk.
         with SessionWriter(Path(session), header, given_inputs, given_mask) as writer, driving:
             for chunk in chunks:
                 writer.append(chunk)
+                advance(len(chunk.states))
     return open_session(session)
 
 
@@ -121,36 +159,48 @@ def _as_json(notes: Mapping[str, object]) -> dict[str, object]:
         raise BadInput(f"Notes hold text, numbers, lists and mappings only. {error}.") from None
 
 
-def _followed(stream: Iterator[Chunk], inputs: Floats, can_latch: bool) -> Iterator[Chunk]:
-    done = latched = clipped = readings = 0
-    previous = np.empty((0, 0))
-    with progress("Acquiring", len(inputs)) as advance:
-        for chunk in stream:
-            steps = len(chunk.states)
-            if can_latch:
-                states = np.vstack([previous, chunk.states]) if done else chunk.states
-                still = latched_steps(states, inputs[done + steps - len(states) : done + steps])
-                chunk, previous = replace(chunk, latched=still), states[-1:]
-            yield chunk
-            done += steps
-            latched += chunk.latched
-            clipped, readings = clipped + chunk.clipped, readings + chunk.states.size
-            advance(steps)
-    if done != len(inputs):
-        raise InstrumentFault(
-            f"The bench answered {done:,} of {len(inputs):,} steps. Run it again."
-        )
-    if clipped > MAX_CLIPPED_SHARE * readings:
-        raise InstrumentFault(
-            f"{clipped / readings:.0%} of the readings were clipped, so the states say little "
-            "about the plant. Lower gamma, eta or bias, or widen the input range."
-        )
-    if latched and latched > MAX_LATCHED_SHARE * (moves := _moves(inputs).sum()):
-        raise InstrumentFault(
-            f"The reading stood still through {latched / moves:.0%} of the steps in which the "
-            "input moved. The node is latched, unpowered or disconnected, or gamma is too small "
-            "for the converters. Run mgrc check."
-        )
+def _followed(stream: Iterator[Chunk], steps: int) -> Iterator[Chunk]:
+    done = 0
+    for chunk in stream:
+        yield chunk
+        done += len(chunk.states)
+    if done != steps:
+        raise InstrumentFault(f"The bench answered {done:,} of {steps:,} steps. Run it again.")
+
+
+class Watch:
+    def __init__(self, device: Device, inputs: Floats) -> None:
+        self._inputs, self._can_latch = inputs, device.info.reading.bits is not None
+        self._done = self._latched = self._clipped = self._readings = 0
+        self._previous = np.empty((0, 0))
+
+    def see(self, chunk: Chunk) -> Chunk:
+        end = self._done + len(chunk.states)
+        if self._can_latch:
+            states = np.vstack([self._previous, chunk.states]) if self._done else chunk.states
+            still = latched_steps(states, self._inputs[end - len(states) : end])
+            chunk, self._previous = replace(chunk, latched=still), states[-1:]
+        self._done = end
+        self._latched += chunk.latched
+        self._clipped += chunk.clipped
+        self._readings += chunk.states.size
+        return chunk
+
+    def judge(self) -> None:
+        if self._clipped > MAX_CLIPPED_SHARE * self._readings:
+            raise BadReadings(
+                f"{self._clipped / self._readings:.0%} of the readings were clipped, so the states "
+                "say little about the plant. Lower gamma, eta or bias, or widen the input range.",
+                "clipped",
+            )
+        moves = _moves(self._inputs[: self._done]).sum()
+        if self._latched > MAX_LATCHED_SHARE * moves:
+            raise BadReadings(
+                f"The reading stood still through {self._latched / moves:.0%} of the steps in "
+                "which the input moved. The node is latched, unpowered or disconnected, or gamma "
+                "is too small for the converters. Run mgrc check.",
+                "latched",
+            )
 
 
 def latched_steps(states: Floats, inputs: Floats) -> int:
@@ -165,7 +215,13 @@ def _moves(inputs: Floats) -> np.ndarray:
     return np.asarray((inputs[1:] != inputs[:-1]).any(axis=1))
 
 
-def _gather(header: Header, inputs: Floats, mask: Floats, chunks: Iterator[Chunk]) -> Recording:
+def _gather(
+    header: Header,
+    inputs: Floats,
+    mask: Floats,
+    chunks: Iterator[Chunk],
+    advance: Callable[[int], object],
+) -> Recording:
     states = np.empty((len(inputs), mask.shape[-1]))
     clipped = latched = 0
     events: list[Event] = []
@@ -174,6 +230,7 @@ def _gather(header: Header, inputs: Floats, mask: Floats, chunks: Iterator[Chunk
         clipped += chunk.clipped
         latched += chunk.latched
         events += chunk.events
+        advance(len(chunk.states))
 
     def whole() -> Generator[Chunk, None, None]:
         yield Chunk(0, states, clipped, tuple(events), latched)

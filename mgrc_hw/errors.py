@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from types import ModuleType
+from typing import Literal
 
 on_command_line = ContextVar("on the command line", default=False)
 _FLAGS = {"settings": "set", "inputs": "data"}
@@ -32,6 +33,17 @@ class InstrumentFault(MgrcError):
 
 class UnsafeDrive(InstrumentFault):
     """The guard refused a drive that would pass the bench's limits."""
+
+
+class BadReadings(InstrumentFault):
+    """The readings were clipped, or did not answer the drive. Other settings may do better."""
+
+    def __init__(self, message: str, kind: Literal["clipped", "latched"]) -> None:
+        super().__init__(message, kind)  # Both, so that it can be pickled.
+        self.kind = kind
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def option(keyword: str, value: object = None) -> str:
