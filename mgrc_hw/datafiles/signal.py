@@ -58,7 +58,7 @@ class Signal:
 
         time_s = self.time_s
         if time_s is None and self.sample_interval_s:
-            time_s = np.arange(len(self.values)) * self.sample_interval_s
+            time_s = np.arange(len(self.values), dtype=np.float64) * self.sample_interval_s
         index = None if time_s is None else pd.Index(time_s, name="time_s")
         return pd.DataFrame(self.values, index, self.channels, copy=True)
 
