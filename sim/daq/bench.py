@@ -9,7 +9,7 @@ from sim.daq.driver import Driver
 from sim.daq.hardware import Hardware
 from sim.daq.models import DEVICE, MODELS
 from sim.daq.server import Server
-from sim.options import one_of
+from sim.options import number, one_of
 from sim.plants import Plant, label, make_plant
 
 CLOCKS = ("virtual", "real")
@@ -17,9 +17,9 @@ CLOCKS = ("virtual", "real")
 
 @contextmanager
 def running(
-    plant: Plant, card: str = "PCIe-6363", lag: int = 1, clock: str = "virtual"
+    plant: Plant, card: str = "PCIe-6363", lag: int = 1, clock: str = "virtual", seed: int = 0
 ) -> Iterator[Server]:
-    hardware = Hardware(MODELS[one_of("card", card, MODELS)], plant, lag)
+    hardware = Hardware(MODELS[one_of("card", card, MODELS)], plant, lag, seed)
     server = Server(Driver(hardware, realtime=one_of("clock", clock, CLOCKS) == "real"))
     server.start()
     try:
@@ -53,12 +53,13 @@ def serve(
     clock: str = "virtual",
     eta: str | None = None,
     gamma: str | None = None,
+    seed: str = "0",
 ) -> Iterator[Path]:
     """`plant=node` is the host-closed loop. `eta` and `gamma` turn the analog loop's knobs."""
     if not lag.isdecimal() or int(lag) > 1000:
         raise BadInput(f"lag must be a whole number of samples up to 1000, not {lag!r}.")
     wired = make_plant(plant, eta=eta, gamma=gamma)
-    with running(wired, card, int(lag), clock) as server:
+    with running(wired, card, int(lag), clock, int(number("seed", seed, 0, 2**32))) as server:
         path = folder / "virtual-daq.toml"
         path.write_text(bench_text(server, wired), encoding="utf-8")
         yield path

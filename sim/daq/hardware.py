@@ -12,7 +12,9 @@ from sim.daq.tasks import Channel, Task
 from sim.plants import Plant
 
 OVERRANGE = 1.05
-NOISE_CODES = 0.6
+NOISE_CODES = 1.0
+CIRCUIT_NOISE_V = 200e-6
+"""RMS, of the converter and of the circuit with its leads. No range makes the second smaller."""
 LONGEST_IDLE_S = 0.2
 """More of a pause than this is not worth integrating."""
 REMEMBERED = 1 << 16
@@ -22,14 +24,14 @@ _CLOCK_WIRE = (f"/{DEVICE}/PFI4".casefold(), f"/{DEVICE}/PFI0".casefold())
 
 
 class Hardware:
-    def __init__(self, model: Model, plant: Plant, lag: int) -> None:
+    def __init__(self, model: Model, plant: Plant, lag: int, seed: int = 0) -> None:
         self.model, self._plant = model, plant
         self.output_v = 0.0
         """What ao0 holds, whether or not a task runs."""
         self.played = np.empty(0)
         """The last voltages that ao0 was set to."""
         self._in_flight = np.zeros((lag, 2))
-        self._rng = np.random.default_rng(0)
+        self._rng = np.random.default_rng(seed)
 
     def advance(self, seconds: float, output: Task | None, reading: Task | None) -> None:
         """Let time pass for the tasks that are ticking."""
@@ -83,11 +85,12 @@ class Hardware:
         task.acquire(self._scans(signals, task))
 
     def _scans(self, signals: Floats, task: Task) -> Floats:
-        scans = self._rng.normal(0, NOISE_CODES, (len(signals), len(task.channels)))
+        scans = self._rng.standard_normal((len(signals), len(task.channels)))
         top = 2 ** (self.model.bits - 1)
         for codes, channel in zip(scans.T, task.channels, strict=True):
             step = OVERRANGE * channel.range_v / top
             wire = _WIRING.get(channel.name.casefold().partition("/")[2])
+            codes *= np.hypot(NOISE_CODES, CIRCUIT_NOISE_V / step * (wire == _PLANT))
             if wire is not None:
                 codes += signals[:, wire] / step
             codes[:] = np.clip(np.round(codes), -top, top - 1) * step

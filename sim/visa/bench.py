@@ -55,12 +55,14 @@ def serve(
     delay_s: str | None = None,
     drift_ppm: str | float = Cables.drift_ppm,
     speed: str | float = Cables.speed,
+    seed: str = "0",
 ) -> Iterator[Path]:
     if plant == "node":
         raise BadInput("A generator and a scope cannot close the loop. Use plant=analog-loop.")
     cables = Cables(
         drift_ppm=number("drift_ppm", drift_ppm, -10_000, 10_000),
         speed=number("speed", speed, 1, math.inf),
+        seed=int(number("seed", seed, 0, 2**32)),
     )
     if plant == "analog-loop" and eta is None:
         # Above 1 a gently driven loop is bistable, and no replay brings it back after a cut.

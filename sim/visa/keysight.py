@@ -22,8 +22,8 @@ class InfiniiVision(Scope):
     number_format = "+.8E"
     RATES_HZ = tuple(rate for rate in ladder((1, 1.25, 2, 2.5, 4, 5, 6.25)) if rate <= 2.5e9)
 
-    def __init__(self, resting: Signal) -> None:
-        super().__init__("KEYSIGHT TECHNOLOGIES,DSO-X 3024T,EMULATED,07.50", resting)
+    def __init__(self, resting: Signal, seed: int = 0) -> None:
+        super().__init__("KEYSIGHT TECHNOLOGIES,DSO-X 3024T,EMULATED,07.50", resting, seed)
         self.memory_points = 4_000_000
         """Shared by the channels of a pair."""
         self.holes = 0

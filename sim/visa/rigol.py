@@ -23,8 +23,8 @@ class DS1000Z(Scope):
     error_format = '{:d},"{}"'
     SCREEN_POINTS = 1200
 
-    def __init__(self, resting: Signal) -> None:
-        super().__init__("RIGOL TECHNOLOGIES,DS1054Z,EMULATED,00.04.04.SP4", resting)
+    def __init__(self, resting: Signal, seed: int = 0) -> None:
+        super().__init__("RIGOL TECHNOLOGIES,DS1054Z,EMULATED,00.04.04.SP4", resting, seed)
         self.setting("probe", "CHANnel#:PROBe", 10.0, number(0.01, 1000))
         self.setting("vernier", "CHANnel#:VERNier", False, switch)
         self.setting("scale", "CHANnel#:SCALe", 1.0, number(1e-6), self._scale)

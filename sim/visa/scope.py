@@ -15,7 +15,9 @@ from sim.visa.scpi import Call, Instrument, ScpiError, choice, number, switch
 Signal = Callable[[int, Floats], Floats]
 """The volts on a channel, at times from the trigger by the scope's own clock."""
 ARMING_S = 0.002
-NOISE_CODES = 0.5
+NOISE_CODES = 0.7
+FRONT_END_NOISE_V = 500e-6
+"""RMS. The first leaves 6.6 effective bits of the 8, and no range makes the second smaller."""
 CHANNELS = ("CHANnel1", "CHANnel2", "CHANnel3", "CHANnel4")
 TTL_V = 3.3
 
@@ -38,10 +40,10 @@ class Scope(Instrument, ABC):
     trigger_input: str
     """Where the generator's trigger output is plugged in."""
 
-    def __init__(self, identity: str, resting: Signal) -> None:
+    def __init__(self, identity: str, resting: Signal, seed: int = 0) -> None:
         super().__init__(identity, channels=4)
         self._resting = resting
-        self._rng = np.random.default_rng(0)
+        self._rng = np.random.default_rng(seed)
         self.reset()
         self.setting("shown", "CHANnel#:DISPlay", False, switch)
         self.setting("coupling", "CHANnel#:COUPling", "DC", choice("AC", "DC"))
@@ -104,8 +106,9 @@ class Scope(Instrument, ABC):
         volts = record.signal(channel, record.start_s + record.interval_s * index)
         if self.get("coupling", channel) == "AC":
             volts -= volts.mean()
-        noise = NOISE_CODES * self._rng.standard_normal(len(index), dtype=np.float32)
-        codes = volts * (self.get("probe", channel) / step_v) + zero + noise
+        per_volt = self.get("probe", channel) / step_v
+        spread = math.hypot(NOISE_CODES, FRONT_END_NOISE_V * per_volt)
+        codes = volts * per_volt + zero + spread * self._rng.standard_normal(len(index), np.float32)
         return np.clip(np.rint(codes), 0, 255).astype(np.uint8)
 
     @abstractmethod

@@ -36,13 +36,15 @@ class Cables:
     generator_channel: int = 1
     speed: float = 1000.0
     """How many times faster than real time a burst is over."""
+    seed: int = 0
+    """Of the scope's noise."""
 
 
 class Wiring:
     def __init__(self, plant: Plant, generator: str, scope: str, cables: Cables) -> None:
         self.plant, self.cables = plant, cables
         self.generator = Generator(MODELS[one_of("generator", generator, MODELS)], self._play)
-        self.scope: Scope = SCOPES[one_of("scope", scope, SCOPES)](self._resting)
+        self.scope: Scope = SCOPES[one_of("scope", scope, SCOPES)](self._resting, cables.seed)
         self.bursts = 0
         self.last_drive_v = np.zeros(0)
         """What the plant received during the last burst, one value a sample."""

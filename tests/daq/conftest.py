@@ -37,9 +37,9 @@ def virtual_card(tmp_path):
     """Start a card. Further keywords go into `[card]`; a loop's eta is a stable 0.7."""
     with ExitStack() as stack:
 
-        def start(plant="analog-loop", card="PCIe-6363", lag=1, clock="virtual", **keys):
+        def start(plant="analog-loop", card="PCIe-6363", lag=1, clock="virtual", seed=0, **keys):
             wired = make_plant(plant, eta=0.7 if plant == "analog-loop" else None)
-            server = stack.enter_context(running(wired, card, lag, clock))
+            server = stack.enter_context(running(wired, card, lag, clock, seed))
             bench = tmp_path / f"daq-{server.port}.toml"
             bench.write_text(bench_text(server, wired, **{"timeout_s": 60} | keys))
             return VirtualCard(server, bench)

@@ -61,5 +61,5 @@ def test_a_card_without_a_loopback_says_what_it_cannot_tell(virtual_card, monkey
     assert [found[step].ok for step in ("loopback", "lag", "parking")] == [None] * 3
     with open_bench(card.bench) as device:
         recording = acquire(device, [1.0, 2.0], [1.0])
-    np.testing.assert_allclose(recording.states[:, 0], [1, 2], atol=1e-3)
+    np.testing.assert_allclose(recording.states[:, 0], [1, 2], atol=1.5e-3)
     assert "no loopback" in recording.events[0].message

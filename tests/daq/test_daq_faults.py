@@ -59,7 +59,7 @@ def spoiled_run(card, spoil, message):
     assert not kept.complete
     assert steps == sum(len(chunk.states) for chunk in chunks)
     assert f"ended at step {steps:,}" in str(fault.value)
-    np.testing.assert_allclose(kept.states[:, 0], VOLTS[:steps], atol=1e-3)
+    np.testing.assert_allclose(kept.states[:, 0], VOLTS[:steps], atol=1.5e-3)
     return parked_at_once
 
 
@@ -85,7 +85,7 @@ def test_a_stall_shorter_than_the_buffer_does_no_harm(virtual_card):
         device.configure(delay=DELAY)
         card.server.inject("ReadAnalogF64", lambda: card.driver.elapse(3.0), after=5)
         states = acquire(device, VOLTS, ONE_NODE).states
-    np.testing.assert_allclose(states[:, 0], VOLTS, atol=1e-3)
+    np.testing.assert_allclose(states[:, 0], VOLTS, atol=1.5e-3)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_late_reply_ends_the_stream_and_answers_no_later_call(virtual_card):
         release.set()
     with open_bench(card.bench) as device:
         states = acquire(device, VOLTS[:50], ONE_NODE).states
-    np.testing.assert_allclose(states[:, 0], VOLTS[:50], atol=1e-3)
+    np.testing.assert_allclose(states[:, 0], VOLTS[:50], atol=1.5e-3)
 
 
 def test_a_dropped_connection_says_that_it_could_not_park_and_reopening_does(virtual_card):

@@ -19,7 +19,7 @@ from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
 INPUTS = np.random.default_rng(0).uniform(-1, 1, 90)
 MASK = make_mask(40, seed=1)
 ONE_NODE = np.ones(1)
-WIRE_TOLERANCE_V = 1e-3
+WIRE_TOLERANCE_V = 1.5e-3
 
 
 def error_against(sim, device, inputs=INPUTS, washout=0):
@@ -36,7 +36,7 @@ def error_against(sim, device, inputs=INPUTS, washout=0):
 def test_analog_loop_matches_the_simulator_to_a_few_codes(sim, virtual_card, card):
     with open_bench(virtual_card(**card).bench) as device:
         device.configure(delay=43, bias=0.1)
-        assert error_against(sim, device, washout=45) < 4e-4
+        assert error_against(sim, device, washout=45) < 7e-4
 
 
 @pytest.mark.parametrize(("theta", "delay"), [(0.2, 41), (1.3, 17.4), (0.5, 150.25)])
