@@ -18,8 +18,8 @@ from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.chaos import beam_runs
 from mgrc_hw.chaos.beam_runs import add_noise, log_uniform
+from mgrc_hw.chaos.corpus import coloured_noise, two_tones
 from mgrc_hw.chaos.files import METHODS, window_judge
-from mgrc_hw.chaos.lookalikes import coloured_noise, two_tones
 from mgrc_hw.device import Floats
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
 

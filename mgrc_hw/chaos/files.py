@@ -12,7 +12,7 @@ from mgrc_hw.analysis.chaos.screening import MOST_CLIPPED, clipped_share
 from mgrc_hw.analysis.chaos.verdict import Verdict, WindowJudge, judge_record
 from mgrc_hw.datafiles import Signal, read_signal
 from mgrc_hw.device import Floats
-from mgrc_hw.errors import BadInput, unknown
+from mgrc_hw.errors import BadInput, option, unknown
 from mgrc_hw.progress import progress
 
 METHODS = ("classical", "cnn")
@@ -52,7 +52,7 @@ class JudgedFile:
         return {
             "file": self.path,
             **described(self.channel),
-            "channels": [described(channel) for channel in self.verdicts],
+            "channels": [described(channel) for channel in self.verdicts if channel],
             "notes": self.notes,
         }
 
@@ -62,33 +62,54 @@ def chosen_method(method: str | None, weights: Path | None) -> str:
     if method is not None and method not in METHODS:
         raise unknown("method", method, METHODS)
     if weights and method == "classical":
-        raise BadInput("Weights belong to --method cnn. Leave out --weights or --method.")
+        raise BadInput(
+            f"Weights belong to {option('method', 'cnn')}. "
+            f"Leave out {option('weights')} or {option('method')}."
+        )
     return method or ("cnn" if weights else "classical")
 
 
 def window_judge(method: str | None = None, weights: Path | None = None) -> WindowJudge:
     if chosen_method(method, weights) == "classical":
         return judge_classically
-    from mgrc_hw.chaos.judge import cnn_judge
+    from mgrc_hw.chaos.network import cnn_judge
 
     return cnn_judge(weights)
 
 
 def judge_files(
-    paths: Sequence[Path], columns: Sequence[str], reading: Mapping[str, str], judge: WindowJudge
+    files: Sequence[Path | Signal],
+    columns: Sequence[str],
+    reading: Mapping[str, str],
+    judge: WindowJudge,
 ) -> list[JudgedFile]:
-    """Judge the named columns of each file, or else all of its channels."""
+    """Judge the named columns of each file, or else all of its channels.
+
+    A file that cannot be read keeps its place, with the verdict `unreadable` and the reason.
+    """
     judged: list[JudgedFile] = []
-    with progress("Judging", len(paths)) as advance:
-        for path in paths:
-            signal = read_signal(path, **reading)
-            channels, interval_s = _channels(signal, columns), signal.sample_interval_s
-            verdicts = {name: judge_record(x, interval_s, judge) for name, x in channels.items()}
-            name = max(channels, key=lambda name: _weight(verdicts[name], channels[name]))
-            kept = channels[name].copy() if len(judged) < DRAWN_FILES else None
-            judged.append(JudgedFile(path, verdicts, name, interval_s, signal.notes, kept))
+    with progress("Judging", len(files)) as advance:
+        for file in files:
+            path = Path(file.name) if isinstance(file, Signal) else file
+            try:
+                signal = file if isinstance(file, Signal) else read_signal(file, **reading)
+                channels, interval_s = _channels(signal, columns), signal.sample_interval_s
+            except BadInput as error:
+                refusal = Verdict("unreadable", str(error))
+                judged.append(JudgedFile(path, {"": refusal}, "", None, [], None))
+            else:
+                found = {name: judge_record(x, interval_s, judge) for name, x in channels.items()}
+                name = max(channels, key=lambda name: _weight(found[name], channels[name]))
+                kept = channels[name].copy() if len(judged) < DRAWN_FILES else None
+                judged.append(JudgedFile(path, found, name, interval_s, signal.notes, kept))
             advance(1)
     return judged
+
+
+def require_readable(files: Sequence[JudgedFile]) -> None:
+    """Refuse the unreadable files among these, once the others' verdicts have been shown."""
+    if reasons := [f.verdict.reason for f in files if f.verdict.verdict == "unreadable"]:
+        raise BadInput("\n".join(reasons))
 
 
 def _channels(signal: Signal, columns: Sequence[str]) -> dict[str, Floats]:
@@ -96,7 +117,9 @@ def _channels(signal: Signal, columns: Sequence[str]) -> dict[str, Floats]:
         n for n, x in zip(signal.numbers, signal.values.T, strict=True) if not np.isnan(x).all()
     ]
     if not columns and len(used) > _MOST_CHANNELS:
-        raise BadInput(f"{signal.name} has {len(used):,} channels. Choose some with --column.")
+        raise BadInput(
+            f"{signal.name} has {len(used):,} channels. Choose some with {option('column')}."
+        )
     chosen: Sequence[str | int] = columns or used or signal.numbers
     channels: dict[str, Floats] = {}
     for column, samples in zip(chosen, signal.select(chosen).T, strict=True):

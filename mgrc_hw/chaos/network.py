@@ -9,7 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mgrc_hw.analysis.chaos.orbit import IMAGE_PIXELS
+from mgrc_hw.analysis.chaos.classical import MOSTLY_UNREPEATED, Finding, irregular_beside_drive
+from mgrc_hw.analysis.chaos.conditioning import Trace
+from mgrc_hw.analysis.chaos.orbit import IMAGE_PIXELS, window_images
+from mgrc_hw.analysis.chaos.recurrence import Recurrence
+from mgrc_hw.analysis.chaos.verdict import NEARLY_PERIODIC, WindowJudge
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, import_extra
 
@@ -129,3 +133,22 @@ def load_network(path: Path = SHIPPED_WEIGHTS) -> Network:
     except (OSError, safetensors.SafetensorError) as error:
         raise BadInput(f"Cannot read {path}: {error}. {remedy}") from error
     return network
+
+
+def cnn_judge(weights: Path | None = None) -> WindowJudge:
+    """Load a network once, by default the shipped one, and judge any number of windows with it."""
+    network = load_network(weights or SHIPPED_WEIGHTS)
+
+    def judge(window: Trace, recurrence: Recurrence) -> Finding:
+        chances = network.probabilities(window_images(window, recurrence)[None])[0]
+        kind = network.classes[chances.argmax()]
+        # A tangle of chaos and a tangle of filtered noise look alike, and so do faint traces of
+        # either on a strong tone. The record's test of determinism decides.
+        tangle = kind == "chaotic" and recurrence.unrepeated > NEARLY_PERIODIC
+        faint = kind == "periodic" and irregular_beside_drive(window, recurrence)
+        if tangle or faint or kind == "noise" or recurrence.unrepeated > MOSTLY_UNREPEATED:
+            kind = "irregular"
+        names = [f"p_{name}" for name in network.classes]
+        return Finding(kind, dict(zip(names, chances.tolist(), strict=True)))
+
+    return judge

@@ -13,11 +13,10 @@ from mgrc_hw.analysis.chaos.orbit import window_images
 from mgrc_hw.analysis.chaos.recurrence import best_recurrence
 from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.chaos.corpus import simulated_images
-from mgrc_hw.chaos.judge import cnn_judge
-from mgrc_hw.chaos.network import Network, load_network, new_network, save_network, train
+from mgrc_hw.chaos.network import Network, cnn_judge, load_network, new_network, save_network, train
 from mgrc_hw.datafiles import read_signal
 from mgrc_hw.device import Floats
-from mgrc_hw.errors import BadInput, unknown
+from mgrc_hw.errors import BadInput, option, unknown
 from mgrc_hw.progress import progress
 from mgrc_hw.storage.outputs import new_file
 
@@ -124,7 +123,7 @@ def _read(
     if not columns and len(signal.channels) > 1:
         raise BadInput(
             f"{path} has {len(signal.channels)} channels, and its label may not hold for all. "
-            f"Choose with --column: {', '.join(signal.channels[:40])}."
+            f"Choose with {option('column')}: {', '.join(signal.channels[:40])}."
         )
     channels = signal.select(columns or signal.numbers).T
     for samples in channels:

@@ -31,13 +31,15 @@ def report_chaos(folder: Path | None, files: Sequence[JudgedFile], method: str) 
     rows = [(file.path, file.channel, _headline(file.verdict)) for file in files]
     scope = f" Figures are drawn for the first {DRAWN_FILES}." if len(files) > DRAWN_FILES else ""
     verdicts = Table(["file", "channel", "verdict"], rows)
-    sections = [Section("Verdicts", [f"Method: {method}.{scope}", verdicts])]
+    unread = [file.verdict.reason for file in files if file.verdict.verdict == "unreadable"]
+    sections = [Section("Verdicts", [f"Method: {method}.{scope}", verdicts, *unread])]
     sections += [_section(file, file.samples) for file in files if file.samples is not None]
     return output.reported(folder, "Vibration regimes", sections)
 
 
 def _lines(file: JudgedFile) -> list[str]:
-    lines = [f"{file.path}: {_headline(file.verdict)}", f"  {file.channel}: {file.verdict.reason}"]
+    why = f"{file.channel}: {file.verdict.reason}".removeprefix(": ")
+    lines = [f"{file.path}: {_headline(file.verdict)}", f"  {why}"]
     if evidence := file.verdict.evidence:
         lines.append("  " + ", ".join(f"{name} {cell(value)}" for name, value in evidence.items()))
     others = [f"{n}: {_headline(v)}" for n, v in file.verdicts.items() if n != file.channel]

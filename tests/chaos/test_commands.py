@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from functools import partial
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from mgrc_hw import read_signal
+from mgrc_hw.chaos.files import judge_files, window_judge
 from mgrc_hw.chaos.network import SHIPPED_WEIGHTS
 
 TIME_S = np.arange(8000) / 2000
@@ -39,6 +42,23 @@ def test_the_drive_channel_does_not_speak_for_the_response(mgrc, write, beam_rec
         ("response", "undecided"),
     ]
     assert "whole.csv: periodic" in mgrc("chaos", whole, "--column", "drive").stdout
+
+
+def test_an_unreadable_file_costs_no_other_verdict(mgrc, write):
+    Path("empty.csv").touch()
+    files = "empty.csv", write("a.csv", x=DRIVE), "missing.csv", write("b.csv", y=DRIVE)
+    outcome = mgrc("chaos", *files, "--column", "x", "--out", "out", "--json")
+    records = json.loads(outcome.stdout)["records"]
+    assert [r["verdict"] for r in records] == ["unreadable", "periodic", "unreadable", "unreadable"]
+    assert outcome.status == 2
+    assert records[2]["reason"] in outcome.stderr
+    assert "missing.csv" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_a_signal_that_is_already_read_is_judged_like_its_file(write):
+    path = Path(write("a.csv", x=DRIVE))
+    from_file, from_signal = judge_files([path, read_signal(path)], (), {}, window_judge())
+    assert from_signal.summary() == from_file.summary()
 
 
 def test_the_report_draws_each_file_and_keeps_names_as_text(mgrc, write, beam_record):

@@ -30,7 +30,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Tell whether vibration is chaotic, periodic, quasiperiodic or noise."""
-    from mgrc_hw.chaos.files import chosen_method, judge_files, window_judge
+    from mgrc_hw.chaos.files import chosen_method, judge_files, require_readable, window_judge
     from mgrc_hw.cli.terminal import present
     from mgrc_hw.report.chaos import report_chaos
     from mgrc_hw.storage.outputs import output_folder
@@ -39,3 +39,4 @@ def command(
     with output_folder(out, "chaos") if out else nullcontext() as folder:
         judged = judge_files(files, column or (), pairs(read), window_judge(method, weights))
         present(report_chaos(folder, judged, method), json)
+    require_readable(judged)
