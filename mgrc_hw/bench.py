@@ -1,8 +1,6 @@
 """From a bench's name or file to a guarded `Device`."""
 
-import importlib
 import os
-import pkgutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from mgrc_hw.drivers import backends
+from mgrc_hw import plugins
 from mgrc_hw.drivers.backend import BenchConfig
 from mgrc_hw.drivers.calibrated import CalibratedDevice, stored_calibration
 from mgrc_hw.drivers.guard import GuardedDevice, Operator
@@ -89,12 +87,12 @@ def locate(name: str) -> Path:
 def read_bench(path: Path) -> BenchConfig:
     """Read and check a bench file, without touching any instrument."""
     table = read_toml(path, "bench file", VERSION)
-    names = [module.name for module in pkgutil.iter_modules(backends.__path__)]
-    if table.get("backend") not in names:
-        raise unknown(f"backend in {path}:", str(table.get("backend", "")), names)
-    config: type[BenchConfig] = importlib.import_module(
-        f"{backends.__name__}.{table['backend']}"
-    ).Config
+    backend, known = str(table.get("backend", "")), plugins.names("backends")
+    if known and backend not in known:
+        raise unknown(f"backend in {path}:", backend, known)
+    config = plugins.load("backends", backend)
+    if not (isinstance(config, type) and issubclass(config, BenchConfig)):
+        raise BadInput(f"The entry point of the backend {backend} must name a BenchConfig class.")
     # Two rigs may each have a bench.toml, and must not share calibrations.
     name = path.stem if path.parent == BUILT_IN else str(path.resolve())
     try:

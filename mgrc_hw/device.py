@@ -9,6 +9,8 @@ from typing import Literal, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mgrc_hw.errors import BadInput
+
 Floats = NDArray[np.float64]
 Plant = Literal["mackey-glass", "shaker"]
 Control = Literal["software", "manual", "fixed"]
@@ -108,12 +110,29 @@ class Drive:
     """The most that the delayed state can add, where the same output carries it."""
 
 
+class MissingKnob(BadInput, KeyError):
+    """Also a `KeyError`, on which a mapping's `in` and `get` rely."""
+
+    __str__ = BaseException.__str__
+
+
+class _Details(dict[str, Setting]):
+    def __missing__(self, name: str) -> Setting:
+        raise MissingKnob(
+            f"This needs the knob {name}, and the bench has only {', '.join(self) or 'none'}. Use "
+            f"another bench, or have its backend list {name}, as a fixed knob if it cannot be set."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Settings(Mapping[str, float]):
     """The state of every knob. As a mapping, it gives the achieved values."""
 
     details: dict[str, Setting]
     drive: Drive
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "details", _Details(self.details))
 
     def __getitem__(self, name: str) -> float:
         return self.details[name].achieved

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 import tracemalloc
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +69,26 @@ def edited_bench():
         return path
 
     return save
+
+
+@pytest.fixture
+def install_plugin(tmp_path, monkeypatch):
+    """Lay a one-module package out as pip would: `install("toy", code, backends="toy = toy:C")`."""
+    modules = []
+
+    def install(name, code, **groups):
+        info = tmp_path / f"site-{name}" / f"{name}-1.0.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        points = (f"[mgrc_hw.{group}]\n{lines}\n" for group, lines in groups.items())
+        (info / "entry_points.txt").write_text("".join(points))
+        (info.parent / f"{name}.py").write_text(code, encoding="utf-8")
+        monkeypatch.syspath_prepend(info.parent)
+        modules.append(name)
+
+    yield install
+    for name in modules:
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """What a backend must provide to sit behind the guard.
 
-A backend is a module or package in `mgrc_hw.drivers.backends`, named as bench files name it, that
-exports `Config`: its subclass of `BenchConfig`.
+A backend is an entry point in the group `mgrc_hw.backends`, named as bench files name it, that
+leads to its subclass of `BenchConfig`.
 """
 
 from abc import abstractmethod

@@ -1,30 +1,42 @@
 """Saved models: an .npz of plain arrays, with a JSON manifest that says how they fit together.
 
-Loading runs no code from the file. It builds only classes that live in `mgrc_hw.models`.
+Loading runs no code from the file. It builds only classes that an installed package has registered
+in the entry-point group `mgrc_hw.estimators`, and the file names each by its key there.
 """
 
-import importlib
 import json
 import os
 import zipfile
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from mgrc_hw import __version__
+from mgrc_hw import __version__, plugins
 from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.outputs import new_file
 
 FORMAT = "mgrc_hw model"
-VERSION = 1
-_PACKAGE = "mgrc_hw.models."
+VERSION = 2
+_VERSION_1_NAMES = {
+    "esn.network:CESN": "cesn",
+    "delay_reservoir:DelayReservoir": "delay-reservoir",
+    "esn.network:EchoStateNetwork": "esn",
+    "process_network.networks:PlainProcessNetwork": "pnn",
+    "process_network.networks:ProcessNetwork": "process-network",
+    "process_network.networks:GaussianProcessNetwork": "rbf-pnn",
+    "ridge:RidgeReadout": "ridge",
+    "ridge:RidgeReadoutClassifier": "ridge-classifier",
+    "rls:RLSReadout": "rls",
+    "esn.network:SESN": "s-esn",
+    "esn.network:SHESN": "shesn",
+}
 
 
 def save_model(path: str | os.PathLike[str], model: object) -> None:
-    """Save one of the package's estimators, or lists and mappings of them, to a new file."""
+    """Save a registered estimator or frozen dataclass, or lists and mappings of them."""
     arrays: dict[str, Any] = {}
     manifest = {
         "format": FORMAT,
@@ -41,17 +53,17 @@ def load_model(path: str | os.PathLike[str]) -> Any:
     try:
         with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             manifest = json.loads(str(arrays["manifest"]))
-            if (manifest["format"], manifest["version"]) != (FORMAT, VERSION):
+            if manifest["format"] != FORMAT or manifest["version"] not in (1, VERSION):
                 raise BadInput(
                     f"{path} is a version {manifest['version']} model, and this release reads "
-                    f"version {VERSION}. Upgrade mgrc_hw."
+                    f"up to version {VERSION}. Upgrade mgrc_hw."
                 )
             return _decode(manifest["model"], arrays)
     except BadInput:
         raise
     except OSError as error:
         raise BadInput(f"Could not read the model {path}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
         raise BadInput(f"{path} is not a saved mgrc_hw model, or is damaged.") from error
 
 
@@ -62,18 +74,20 @@ def _encode(value: object, arrays: dict[str, Any]) -> object:
         case np.ndarray() | np.generic():
             arrays[name := f"array{len(arrays)}"] = value
             return {"array": name}
-        case BaseEstimator() if type(value).__module__.startswith(_PACKAGE):
-            name = f"{type(value).__module__.removeprefix(_PACKAGE)}:{type(value).__name__}"
-            return {"estimator": name, "state": _encode(vars(value), arrays)}
+        case None | int() | float() | str():
+            return value
+        case _ if key := plugins.name_of("estimators", type(value)):
+            return {"estimator": key, "state": _encode(_state(value), arrays)}
         case Mapping() if all(isinstance(key, str) for key in value):
             return {"mapping": {key: _encode(item, arrays) for key, item in value.items()}}
         case tuple():
             return {"tuple": _encode(list(value), arrays)}
         case list():
             return [_encode(item, arrays) for item in value]
-        case None | int() | float() | str():
-            return value
-    raise BadInput(f"A {type(value).__name__} cannot be saved. Only mgrc_hw's own models can.")
+    raise BadInput(
+        f"A {type(value).__name__} cannot be saved. Only mgrc_hw's own models can, and classes "
+        "that a package registers in the entry-point group mgrc_hw.estimators."
+    )
 
 
 def _decode(value: Any, arrays: Mapping[str, Any]) -> Any:
@@ -83,9 +97,7 @@ def _decode(value: Any, arrays: Mapping[str, Any]) -> Any:
         case {"objects": items}:
             return np.array(_decode(items, arrays), dtype=object)
         case {"estimator": name, "state": state}:
-            estimator = object.__new__(_estimator_class(name))
-            vars(estimator).update(_decode(state, arrays))
-            return estimator
+            return _build(_VERSION_1_NAMES.get(name, name), _decode(state, arrays))
         case {"mapping": items}:
             return {key: _decode(item, arrays) for key, item in items.items()}
         case {"tuple": items}:
@@ -95,12 +107,26 @@ def _decode(value: Any, arrays: Mapping[str, Any]) -> Any:
     return value
 
 
-def _estimator_class(name: str) -> type[BaseEstimator]:
-    module, _, attribute = name.partition(":")
-    try:
-        kind = getattr(importlib.import_module(_PACKAGE + module), attribute)
-    except (ImportError, AttributeError):
-        kind = None
-    if isinstance(kind, type) and issubclass(kind, BaseEstimator):
-        return kind
-    raise BadInput(f"The model needs {name}, which this release of mgrc_hw does not have.")
+def _is_frozen(kind: type) -> bool:
+    return getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
+
+
+def _state(value: Any) -> dict[str, object]:
+    """A frozen dataclass is the arguments that make it. Anything else is its attributes."""
+    if _is_frozen(type(value)):
+        return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
+    return vars(value)
+
+
+def _build(key: str, state: dict[str, object]) -> object:
+    if key not in plugins.names("estimators"):
+        raise BadInput(
+            f"The model needs {key}, which this installation does not have. Install the plug-in "
+            "that it was saved with, or upgrade mgrc_hw."
+        )
+    kind = plugins.load("estimators", key)
+    if _is_frozen(kind):
+        return kind(**state)
+    built = object.__new__(kind)
+    vars(built).update(state)
+    return built

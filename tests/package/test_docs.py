@@ -18,7 +18,6 @@ from scipy.io import savemat
 
 from mgrc_hw import acquire, make_mask, open_bench
 from mgrc_hw.bench import locate
-from mgrc_hw.drivers import backends
 from mgrc_hw.drivers.backends.visa.scope_models import DS1000Z
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_tone
 from tests import contract
@@ -151,13 +150,11 @@ def test_links_lead_somewhere(page):
 
 class TestTheToyBackend(contract.DeviceContract):
     @pytest.fixture
-    def bench(self, tmp_path, monkeypatch):
+    def bench(self, install_plugin):
         example = dict(blocks(ROOT / "docs/adding-a-backend.md"))
-        Path("toy.py").write_text(example["python"])
+        install_plugin("toy", example["python"], backends="toy = toy:Config")
         Path("toy.toml").write_text(example["toml"])
-        monkeypatch.setattr(backends, "__path__", [*backends.__path__, str(tmp_path)])
-        yield "toy.toml"
-        sys.modules.pop(f"{backends.__name__}.toy")
+        return "toy.toml"
 
     def test_runs_a_task_and_is_told_from_a_loop(self, bench, mgrc):
         assert mgrc("run", "henon", "--bench", bench, "--train", 200, "--test", 50).status == 0
