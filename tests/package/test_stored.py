@@ -3,6 +3,8 @@
 Each folder under stored/ was written by the release that it is named after. Never rewrite one.
 """
 
+import gzip
+import io
 import json
 import shutil
 import sqlite3
@@ -10,18 +12,88 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from mgrc_hw import open_bench, open_session
+from mgrc_hw import load_model, open_bench, open_session
 from mgrc_hw.storage import calibrations
 from mgrc_hw.storage.settings_file import read_settings
 
-each_release = pytest.mark.parametrize(
-    "stored", sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name
+STORED = Path(__file__).parent / "stored"
+FOLDERS = {"0.1.0": STORED / "0.1.0/runs", "0.2.0": STORED / "0.2.0"}
+EXPECTED = {name: json.loads((at / "expected.json").read_text()) for name, at in FOLDERS.items()}
+ESTIMATORS = json.loads((STORED / "0.2.0/estimators/expected.json").read_text())
+
+
+@pytest.fixture
+def stored():
+    return STORED / "0.1.0"
+
+
+def unpack(release):
+    """Copy a release's folders into the working one, as its commands left them."""
+    shutil.copytree(FOLDERS[release], ".", dirs_exist_ok=True)
+    for packed in list(Path().rglob("*.gz")):
+        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+        packed.unlink()
+
+
+@pytest.mark.parametrize(
+    ("release", "name"), [(r, name) for r in EXPECTED for name in EXPECTED[r]["predictions"]]
 )
+def test_a_run_folder_predicts_as_it_did(mgrc, monkeypatch, release, name):
+    unpack(release)
+    if name == "calibrated":
+        monkeypatch.setenv("MGRC_HOME", str(Path("home").resolve()))
+    old = EXPECTED[release]["predictions"][name]
+    result = mgrc("predict", old["run"], *old["options"].split(), "--out", "new", "--json").json
+    for metric, value in (old["metrics"] or {}).items():
+        assert result["metrics"][metric] == (value and pytest.approx(value, rel=1e-6))
+    for file, text in old["tables"].items():
+        then, now = pd.read_csv(io.StringIO(text)), pd.read_csv(Path("new", file))
+        first = int(release == "0.1.0")  # It numbered the cases, where later ones name them.
+        pd.testing.assert_frame_equal(now.iloc[:, first:], then.iloc[:, first:], rtol=1e-6)
 
 
-@each_release
+@pytest.mark.parametrize(("command", "key"), [("sweep", "points"), ("tune", "trials")])
+def test_an_interrupted_search_ends_as_the_unbroken_one_did(mgrc, command, key):
+    unpack("0.2.0")
+    folder = f"interrupted-{command}"
+    resumed = mgrc(*EXPECTED["0.2.0"]["commands"][folder].split(), "--out", folder, "--json").json
+    unbroken = json.loads(Path(command, "result.json").read_text())
+    now, then = ([point["validation_nrmse"] for point in r[key]] for r in (resumed, unbroken))
+    assert now == pytest.approx(then, rel=1e-6)
+    assert resumed["best"]["settings"] == pytest.approx(unbroken["best"]["settings"])
+
+
+def test_tuned_settings_give_their_score_again(mgrc):
+    unpack("0.2.0")
+    task = EXPECTED["0.2.0"]["commands"]["regress"].split("--bench")[0].split()
+    best = json.loads(Path("tune/result.json").read_text())["best"]
+    metrics = mgrc(*task, "--settings", "settings.toml", "--json").json["metrics"]
+    assert metrics["nrmse"] == pytest.approx(best["metrics"]["nrmse"], rel=1e-6)
+
+
+@pytest.mark.parametrize("release", FOLDERS)
+def test_every_session_exports_whole(mgrc, release):
+    unpack(release)
+    sessions = list(Path().rglob("session.db"))
+    assert len(sessions) >= 2
+    for session in sessions:
+        assert mgrc("export", session, session.with_suffix(".npz")).status == 0
+        with closing(sqlite3.connect(session)) as old, np.load(session.with_suffix(".npz")) as new:
+            chunks = old.execute("SELECT states FROM chunks ORDER BY start")
+            assert new["states"].tobytes() == b"".join(states for (states,) in chunks)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS["answers"])
+def test_a_bare_estimator_answers_as_it_did(name):
+    model, expected = load_model(STORED / f"0.2.0/estimators/{name}.npz"), ESTIMATORS["answers"]
+    answers = (getattr(model, "predict", None) or model.transform)(ESTIMATORS["inputs"])
+    assert type(model).__name__ == name
+    assert answers == pytest.approx(np.array(expected[name]), abs=1e-8)
+
+
 @pytest.mark.parametrize(
     ("model", "data"),
     [
@@ -38,7 +110,6 @@ def test_a_model_predicts_as_it_did(mgrc, stored, model, data):
     assert result.json["metrics"]["nrmse"] == pytest.approx(expected, rel=1e-3)
 
 
-@each_release
 @pytest.mark.parametrize("command", ["sweep", "tune"])
 def test_a_job_that_was_interrupted_carries_on(mgrc, stored, command):
     Path("job").mkdir()
@@ -53,7 +124,6 @@ def test_a_job_that_was_interrupted_carries_on(mgrc, stored, command):
     assert errors[0] == first["validation_nrmse"]
 
 
-@each_release
 def test_a_session_a_bench_a_calibration_and_settings_open(stored):
     expected = json.loads((stored / "expected.json").read_text())
     Path("session.db").write_bytes((stored / "session.db").read_bytes())
