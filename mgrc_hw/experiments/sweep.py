@@ -17,7 +17,7 @@ from mgrc_hw.experiments.search.subject import Outcome, Subject, nothing_usable,
 from mgrc_hw.experiments.search.workers import Pool, measure_all, pool_for
 from mgrc_hw.progress import progress
 from mgrc_hw.storage.journal import Journal, journalled
-from mgrc_hw.storage.spreadsheet import write_csv
+from mgrc_hw.storage.outputs import write_csv
 
 COUNTS = (25, 10)
 """The values that a range gets, with one axis and with two."""

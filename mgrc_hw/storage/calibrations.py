@@ -101,9 +101,8 @@ def save(calibration: Calibration) -> Path:
     """Add a record to its rig's folder. A number orders them, since clocks can be set back."""
     numbers = [int(path.name[:5]) for path in _files(calibration.rig)]
     path = folder(calibration.rig) / f"{max(numbers, default=0) + 1:05}-{calibration.id}.json"
-    with new_file(path.with_suffix(".part")) as part:
+    with new_file(path) as part:
         part.write_text(calibration.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        part.rename(path)
     return path
 
 

@@ -1,5 +1,6 @@
 """A session in the formats that labs analyse in. All but .mat are written a chunk at a time."""
 
+import io
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -12,9 +13,8 @@ from scipy.io import savemat
 from mgrc_hw.device import Chunk, Floats
 from mgrc_hw.errors import BadInput, import_extra, unknown
 from mgrc_hw.progress import progress
-from mgrc_hw.storage.outputs import new_file, require_space, to_json
+from mgrc_hw.storage.outputs import new_file, require_space, to_json, write_csv
 from mgrc_hw.storage.recording import Recording
-from mgrc_hw.storage.spreadsheet import write_csv
 
 VERSION = 1
 MAX_MAT_BYTES = 2**31 - 1024
@@ -73,11 +73,11 @@ def _chunks(recording: Recording) -> Iterator[Chunk]:
 
 
 def _npz(recording: Recording, path: Path) -> None:
-    with new_file(path):
-        with path.open("wb") as file:
+    with new_file(path) as part:
+        with part.open("wb") as file:
             np.savez(file, **_small_arrays(recording), **recording.settings)  # type: ignore[arg-type]
         with (
-            zipfile.ZipFile(path, "a") as archive,
+            zipfile.ZipFile(part, "a") as archive,
             archive.open("states.npy", "w", force_zip64=True) as member,
         ):
             shape = (recording.steps, recording.nodes)
@@ -96,7 +96,7 @@ def _mat(recording: Recording, path: Path) -> None:
     metadata = _metadata(recording)
     values = _small_arrays(recording) | {key: metadata[key] for key in ("settings", "units")}
     values["mask"] = np.atleast_2d(recording.mask)
-    with new_file(path), path.open("wb") as file:
+    with new_file(path) as part, part.open("wb") as file:
         savemat(file, values | {"states": recording.states}, oned_as="column")
 
 
@@ -127,12 +127,39 @@ def _input_names(recording: Recording) -> list[str]:
     return [f"{name} from {source}" for name, source in zip(plain, sources, strict=True)]
 
 
+class _Unfailing(io.FileIO):
+    """Holds a failed write back until the file closes. HDF5 can crash if it is told of one."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        whole = left = memoryview(data).cast("B")
+        try:
+            while left and not self.error:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.error = error.with_traceback(None)
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = self.error or error
+            return 0
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.error:
+            raise self.error
+
+
 def _netcdf(recording: Recording, path: Path) -> None:
     h5netcdf = import_extra("h5netcdf", "netcdf")
     metadata, arrays = _metadata(recording), _small_arrays(recording)
     channel = ("channel",) if recording.inputs.ndim == 2 else ()
     mask = np.atleast_2d(recording.mask)
-    with new_file(path), h5netcdf.File(path, "w") as file:
+    with new_file(path) as part, _Unfailing(part, "w+") as disk, h5netcdf.File(disk, "w") as file:
         file.dimensions = {"step": recording.steps, "node": recording.nodes, "channel": len(mask)}
         file.attrs.update(metadata["settings"])
         file.attrs.update({key: metadata[key] for key in ("export_version", "status", "slot_s")})
@@ -145,6 +172,8 @@ def _netcdf(recording: Recording, path: Path) -> None:
         states = file.create_variable("states", ("step", "node"), "f8")
         for chunk in _chunks(recording):
             states[chunk.start : chunk.start + len(chunk.states)] = chunk.states
+            if disk.error:
+                break
         for name, unit in metadata["units"].items():
             file[name].attrs["units"] = unit
 

@@ -1,26 +1,29 @@
-"""New files and folders. Nothing here overwrites, or leaves half a file behind."""
+"""New files and folders. Nothing here overwrites, or shows half a file under its name."""
 
+import csv
 import json
 import math
+import os
+import secrets
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
-from mgrc_hw.errors import BadInput, StorageError
+from mgrc_hw.errors import BadInput, StorageError, option
 
 REPORT, RESULT = "report.html", "result.json"
 """In a command's folder. The result is written last, and so marks the work as finished."""
 
 
 def claim(path: Path) -> None:
-    """Create `path`, empty, unless it exists."""
-    if path.exists():
-        raise BadInput(f"{path} already exists, and is never overwritten. Choose another name.")
+    """Create `path`, empty, unless it exists. For marks, and databases with their own commits."""
+    _require_new(path)
     with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(exist_ok=False)
@@ -28,14 +31,22 @@ def claim(path: Path) -> None:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
-    """Claim `path` for the body to write, and remove it if the body fails."""
-    claim(path)
+    """A temporary path for the body to write and close. It then becomes `path`, in one step.
+
+    Its suffix is .part, so that nothing takes what a kill leaves behind for a result.
+    """
+    _require_new(path)
+    part = path.with_name(f"{path.name[:50]}.{secrets.token_hex(4)}.part")
     try:
         with _writing(path):
-            yield path
-    except BaseException:
-        path.unlink(missing_ok=True)
-        raise
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield part
+            with part.open("rb+") as file:
+                os.fsync(file.fileno())  # Or a power cut could keep the name and lose the bytes.
+            _publish(part, path)
+    finally:
+        with suppress(OSError):
+            part.unlink()
 
 
 @contextmanager
@@ -71,9 +82,32 @@ def to_json(value: object, indent: int | None = 2) -> str:
     return json.dumps(_plain(value), indent=indent, allow_nan=False)
 
 
+def write_text(path: Path, text: str) -> None:
+    with new_file(path) as part:
+        part.write_text(text, encoding="utf-8")
+
+
 def write_json(path: Path, value: object) -> None:
-    with new_file(path):
-        path.write_text(to_json(value) + "\n", encoding="utf-8")
+    write_text(path, to_json(value) + "\n")
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a new file, a row at a time. Text stays text, and NaN is left blank."""
+    with new_file(path) as part, part.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else value
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        try:
+            float(value)
+        except ValueError:
+            return f"'{value}"  # A spreadsheet would run it as a formula.
+    return value
 
 
 def _plain(value: object) -> object:
@@ -86,6 +120,29 @@ def _plain(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return str(value) if isinstance(value, Path) else value
+
+
+def _require_new(path: Path) -> None:
+    if os.path.lexists(path):
+        raise BadInput(f"{path} already exists, and is never overwritten. Choose another name.")
+
+
+def _publish(part: Path, path: Path) -> None:
+    """Give the file its name, unless another writer has taken that in the meantime."""
+    with suppress(OSError):
+        return os.link(part, path)
+    # FAT and some shares have no hard links. Windows never renames over a file. Other systems
+    # do, so there writers take turns, under a lock that a kill releases.
+    with ExitStack() as held:
+        if sys.platform != "win32":
+            import fcntl
+
+            held.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+            with suppress(OSError):
+                fcntl.flock(folder, fcntl.LOCK_EX)
+        _require_new(path)
+        part.rename(path)
+    return None
 
 
 def _dated_folder(name: str) -> Path:
@@ -103,7 +160,7 @@ def _empty_folder(out: Path) -> Path:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise BadInput(
             f"{out} already exists and is not an empty folder. Results are never overwritten: "
-            "choose another --out."
+            f"choose another {option('out')}."
         )
     out.mkdir(parents=True, exist_ok=True)
     return out

@@ -1,4 +1,4 @@
-"""An operating point, as `mgrc tune` and `mgrc sweep` write it and `--settings FILE` reads it.
+"""An operating point, as `mgrc tune` and `mgrc sweep` write it and `mgrc run` reads it.
 
 version = 1
 
@@ -11,8 +11,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from mgrc_hw.errors import BadInput
-from mgrc_hw.storage.outputs import new_file
+from mgrc_hw.errors import BadInput, option
+from mgrc_hw.storage.outputs import write_text
 from mgrc_hw.storage.toml_file import read_toml
 
 VERSION = 1
@@ -23,13 +23,12 @@ def write_settings(path: Path, settings: Mapping[str, float | str], origin: str)
     comment = "".join(letter if letter.isprintable() else " " for letter in origin)
     lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
     text = "\n".join([f"# {comment}", f"version = {VERSION}", "", "[settings]", *lines, ""])
-    with new_file(path):
-        path.write_text(text, encoding="utf-8")
+    write_text(path, text)
     return path.resolve()
 
 
 def read_settings(path: Path) -> dict[str, float | str]:
-    """The file's settings, in the form that `--set` gives them."""
+    """The file's settings, with every number as a float."""
     if not path.is_file():
         raise BadInput(f"There is no settings file {path}. mgrc tune writes one, settings.toml.")
     table = read_toml(path, "settings file", VERSION)
@@ -37,7 +36,7 @@ def read_settings(path: Path) -> dict[str, float | str]:
     if not isinstance(settings, dict) or table.keys() != {"version", "settings"}:
         raise BadInput(
             f"{path} is not a settings file, which holds a version and a [settings] table, and "
-            "nothing else. A bench file goes with --bench."
+            f"nothing else. A bench file goes with {option('bench')}."
         )
     for name, value in settings.items():
         if not isinstance(value, int | float | str):

@@ -30,7 +30,7 @@ def test_settings_saved_by_notepad_read_the_same(tmp_path, encoding):
     [
         ("[settings]\neta = 1", "has no version"),
         ("version = 2\n[settings]", "is version 2"),
-        ('version = 1\nbackend = "sim"', "--bench"),
+        ('version = 1\nbackend = "sim"', "goes with bench="),
         ("version = 1\n[settings]\neta = 0,5", "decimal point"),
         ("version = 1\n[settings]\neta = [1, 2]", "one number"),
     ],

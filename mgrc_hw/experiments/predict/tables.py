@@ -9,7 +9,7 @@ from mgrc_hw.analysis.metrics import nearest_code
 from mgrc_hw.device import Floats
 from mgrc_hw.experiments.predict.new_input import NewInput
 from mgrc_hw.experiments.training.trained import Trained
-from mgrc_hw.storage.spreadsheet import write_csv
+from mgrc_hw.storage.outputs import write_csv
 
 
 def write_predictions(folder: Path, trained: Trained, new: NewInput, outputs: Floats) -> Path:
