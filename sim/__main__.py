@@ -52,10 +52,17 @@ def _run(command: list[str], bench: Path) -> int:
         child = subprocess.Popen(command, env=os.environ | {"MGRC_BENCH": str(bench), "PATH": path})
     except OSError as error:
         raise BadInput(f"Could not run {command[0]}: {error.strerror}.") from error
-    # The bench must outlive the command, which still has to park it. Ctrl-C reaches the command
-    # from the terminal by itself.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda number, frame: child.terminate())
+    # The bench must outlive the command, which still has to park it. The terminal's keys
+    # reach the command by themselves.
+    for name in ("SIGINT", "SIGQUIT", "SIGTSTP"):
+        signal.signal(getattr(signal, name, signal.SIGINT), signal.SIG_IGN)
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, signal.SIGTERM)
+        signal.signal(number, lambda number, frame: os.kill(child.pid, number))
+    if sys.platform != "win32":
+        while os.WIFSTOPPED(state := os.waitpid(child.pid, os.WUNTRACED)[1]):
+            signal.raise_signal(signal.SIGSTOP)  # The shell waits for this process to stop too.
+        child.returncode = os.waitstatus_to_exitcode(state)
     status = child.wait()
     return status if status >= 0 else 128 - status
 

@@ -3,11 +3,8 @@
 import atexit
 import math
 import numbers
-import signal
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from types import FrameType
 from typing import NoReturn, Self
 
 import numpy as np
@@ -15,6 +12,7 @@ import numpy as np
 from mgrc_hw.device import Chunk, Finding, Floats, Knob, Settings
 from mgrc_hw.drivers.backend import Backend
 from mgrc_hw.drivers.drive_check import DriveCheck
+from mgrc_hw.drivers.parking import LiveOutput, live_output
 from mgrc_hw.errors import BadInput, InstrumentFault, unknown
 from mgrc_hw.masks import as_inputs, as_mask
 
@@ -41,7 +39,7 @@ class GuardedDevice:
         """What a session should record about the bench: its file, its calibration."""
         self._backend, self._operator = backend, operator
         self._delay_follows_nodes = self._is_software("delay") and self.info.backend != "replay"
-        self._stream: ExitStack | None = None
+        self._stream: LiveOutput | None = None
         self._closed = False
         self._held = held or ExitStack()
         self._held.callback(backend.close)
@@ -90,28 +88,25 @@ class GuardedDevice:
         blocks: Iterable[Floats] = self._admitted(inputs, mask, check)
         if not live:
             blocks = list(blocks)
-        try:
-            with ExitStack() as self._stream:
-                self._stream.enter_context(_termination_as_interrupt())
-                chunks = self._stream.enter_context(self._backend.stream(blocks, mask))
-                yield self._watched(chunks, self._stream)
-        finally:
-            self._stream = None
+        with self._live() as output:
+            with output.calling():
+                chunks = output.parks.enter_context(self._backend.stream(blocks, mask))
+            yield self._watched(chunks, output)
 
     def self_check(self) -> list[Finding]:
         self._require_open()
         self._require_idle()
-        with _termination_as_interrupt():
+        with self._live() as output, output.calling():
             return self._backend.self_check()
 
     def close(self) -> None:
         if self._closed:
             return
-        self._closed = True
-        atexit.unregister(self.close)
-        with self._held:
-            if self._stream:
-                self._stream.close()
+        try:
+            if stream := self._stream:
+                stream.stop()
+        finally:
+            self._abandon()
 
     def __enter__(self) -> Self:
         return self
@@ -143,16 +138,34 @@ class GuardedDevice:
                 yield block
         check.finish()
 
-    def _watched(self, chunks: Iterator[Chunk], stream: ExitStack) -> Iterator[Chunk]:
+    @contextmanager
+    def _live(self) -> Iterator[LiveOutput]:
+        real = not self.info.simulated and self.info.backend != "replay"
+        try:
+            with live_output(self._abandon, real) as self._stream:
+                yield self._stream
+        finally:
+            self._stream = None
+
+    def _abandon(self) -> None:
+        self._closed = True
+        atexit.unregister(self.close)
+        self._held.close()
+
+    def _watched(self, chunks: Iterator[Chunk], stream: LiveOutput) -> Iterator[Chunk]:
         step = 0
-        for chunk in chunks:
+        while True:
+            # Asking the backend for more would drive an output that was parked.
+            if self._closed or self._stream is not stream:
+                raise BadInput(f"The stream was closed after step {step - 1:,}. Start a new one.")
+            with stream.calling():
+                chunk = next(chunks, None)
+            if chunk is None:
+                return
             if chunk.start != step:
                 raise InstrumentFault(f"States were lost at step {step:,}. Run it again.")
             step += len(chunk.states)
             yield chunk
-            # Asking the backend for more would drive an output that was parked.
-            if self._closed or self._stream is not stream:
-                raise BadInput(f"The stream was closed after step {step - 1:,}. Start a new one.")
 
     def _turn_by_hand(self, changes: dict[str, float], current: Settings) -> None:
         by_hand = {name: value for name, value in changes.items() if not self._is_software(name)}
@@ -205,20 +218,3 @@ def _checked(knob: Knob, value: float) -> float:
 def _is_at(settings: Settings, name: str, value: float) -> bool:
     setting = settings.details[name]
     return any(math.isclose(value, v, rel_tol=1e-5) for v in (setting.requested, setting.achieved))
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """Python skips `finally` on SIGTERM or a closed terminal, which would leave a drive on."""
-
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        raise KeyboardInterrupt
-
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
-                number = getattr(signal, name, None)
-                if number is not None and signal.getsignal(number) == signal.SIG_DFL:
-                    signal.signal(number, interrupt)
-                    restore.callback(signal.signal, number, signal.SIG_DFL)
-        yield

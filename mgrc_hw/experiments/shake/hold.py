@@ -12,7 +12,7 @@ from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.experiments.shake.record import Reading, Shake, Watcher
 from mgrc_hw.experiments.shake.regimes import SlidingWindow, respond
 from mgrc_hw.experiments.shake.tones import MARGIN, RAMP_CYCLES, Oscillator, Shaker, Tone
-from mgrc_hw.progress import progress
+from mgrc_hw.progress import progress, relayed
 from mgrc_hw.storage.session import SESSION
 
 DURATION_S = 300.0
@@ -165,7 +165,7 @@ class _Steering:
         if reading.verdict != "chaotic":
             self._wanted = self._search.propose()
         if self._watcher:
-            self._watcher(reading)
+            relayed(self._watcher)(reading)
 
     def _slots(self, cycles: float) -> int:
         return round(cycles / self._oscillator.tone.frequency_hz / self._shaker.slot_s)

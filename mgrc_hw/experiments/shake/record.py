@@ -11,6 +11,7 @@ from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.device import Chunk
 from mgrc_hw.experiments.shake.regimes import Response, SlidingWindow, respond
 from mgrc_hw.experiments.shake.tones import RAMP_CYCLES, Oscillator, Shaker, Tone
+from mgrc_hw.progress import relayed
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.storage.session import SESSION
 
@@ -90,7 +91,7 @@ def record_tone(
                 due_s = now_s + WATCH_EVERY_S / 2
                 verdict = judge_record(window.since(0), shaker.slot_s).verdict
                 readings.append(Reading(now_s, tone, verdict))
-                watcher(readings[-1])
+                relayed(watcher)(readings[-1])
 
         blocks = np.array_split(drive, max(1, round(len(drive) * shaker.slot_s / WATCH_EVERY_S)))
         recording = acquire_live(shaker.device, blocks, folder / SESSION, look, notes)
