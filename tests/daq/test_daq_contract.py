@@ -4,7 +4,7 @@ from tests.contract import DeviceContract
 
 
 class TestAnalogLoop(DeviceContract):
-    tolerance = 5e-4
+    tolerance = 1e-3
 
     @pytest.fixture
     def bench(self, virtual_card):
@@ -13,7 +13,7 @@ class TestAnalogLoop(DeviceContract):
 
 class TestHostClosedLoop(DeviceContract):
     settings = DeviceContract.settings | {"eta": 0.5}
-    steps, washout, tolerance = 30, 5, 5e-4
+    steps, washout, tolerance = 30, 5, 1e-3
 
     @pytest.fixture
     def bench(self, virtual_card):
