@@ -8,7 +8,7 @@ from reservoirpy.nodes import Reservoir
 
 from benchmarks.timing import fastest_s
 from mgrc_hw.analysis.cc_method import cc_statistics
-from mgrc_hw.models.esn.network import EchoStateNetwork
+from mgrc_hw.models.esn import EchoStateNetwork
 from mgrc_hw.physics.chaotic_series import lorenz_x
 
 NODES, STEPS = 400, 10_000

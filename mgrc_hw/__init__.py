@@ -9,15 +9,15 @@ if TYPE_CHECKING:
     from mgrc_hw.datafiles import read_signal as read_signal
     from mgrc_hw.masks import make_mask as make_mask
     from mgrc_hw.models.delay_reservoir import DelayReservoir as DelayReservoir
-    from mgrc_hw.models.esn.network import CESN as CESN
-    from mgrc_hw.models.esn.network import SESN as SESN
-    from mgrc_hw.models.esn.network import SHESN as SHESN
-    from mgrc_hw.models.esn.network import EchoStateNetwork as EchoStateNetwork
-    from mgrc_hw.models.process_network.networks import (
+    from mgrc_hw.models.esn import CESN as CESN
+    from mgrc_hw.models.esn import SESN as SESN
+    from mgrc_hw.models.esn import SHESN as SHESN
+    from mgrc_hw.models.esn import EchoStateNetwork as EchoStateNetwork
+    from mgrc_hw.models.process_network import (
         GaussianProcessNetwork as GaussianProcessNetwork,
     )
-    from mgrc_hw.models.process_network.networks import PlainProcessNetwork as PlainProcessNetwork
-    from mgrc_hw.models.process_network.networks import ProcessNetwork as ProcessNetwork
+    from mgrc_hw.models.process_network import PlainProcessNetwork as PlainProcessNetwork
+    from mgrc_hw.models.process_network import ProcessNetwork as ProcessNetwork
     from mgrc_hw.models.ridge import RidgeReadout as RidgeReadout
     from mgrc_hw.models.ridge import RidgeReadoutClassifier as RidgeReadoutClassifier
     from mgrc_hw.models.rls import RLSReadout as RLSReadout
@@ -30,13 +30,13 @@ __version__ = "0.2.0"
 # Imported on first use, so that the command line starts without Numba and scikit-learn.
 _HOMES = {
     "DelayReservoir": "models.delay_reservoir",
-    "EchoStateNetwork": "models.esn.network",
-    "CESN": "models.esn.network",
-    "SESN": "models.esn.network",
-    "SHESN": "models.esn.network",
-    "ProcessNetwork": "models.process_network.networks",
-    "GaussianProcessNetwork": "models.process_network.networks",
-    "PlainProcessNetwork": "models.process_network.networks",
+    "EchoStateNetwork": "models.esn",
+    "CESN": "models.esn",
+    "SESN": "models.esn",
+    "SHESN": "models.esn",
+    "ProcessNetwork": "models.process_network",
+    "GaussianProcessNetwork": "models.process_network",
+    "PlainProcessNetwork": "models.process_network",
     "RLSReadout": "models.rls",
     "RidgeReadout": "models.ridge",
     "RidgeReadoutClassifier": "models.ridge",

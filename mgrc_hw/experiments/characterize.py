@@ -15,7 +15,7 @@ from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.experiments.training.bench_reservoir import record_task
-from mgrc_hw.models.folded_ridge import check_width
+from mgrc_hw.models.ridge import check_width
 from mgrc_hw.tasks.problem import WASHOUT, Problem
 
 STEPS = 10_000

@@ -1,5 +1,6 @@
 """The simulated delay reservoir as a scikit-learn transformer."""
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mgrc_hw.device import Floats
 from mgrc_hw.masks import make_mask
+from mgrc_hw.models.checks import require_long_enough, shortest_call
 from mgrc_hw.physics.mackey_glass import Loop, LoopParameters
+
+WASHOUT = 100
 
 
 class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -18,8 +22,8 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         dx/dt = -x + eta * f(x(t - delay * theta) + gamma * J(t) + bias),   f(u) = u / (1 + |u|^p)
 
     `delay` is in slots, and is `nodes` by default. `mask` is a kind that `make_mask` knows. Each
-    `transform` starts from rest, so its first rows are a washout. Rows are steps in time: unlike
-    in most transformers, their order matters.
+    `transform` starts from rest, so its first rows are a washout. `stream` goes on from the
+    previous call. Rows are steps in time: unlike in most transformers, their order matters.
 
     >>> DelayReservoir(nodes=50).fit_transform(np.zeros((20, 1))).shape
     (20, 50)
@@ -49,19 +53,30 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.seed = seed
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Draw the mask. Nothing is learnt from the inputs but their number of channels."""
-        channels = validate_data(self, X).shape[1]
+        """Draw the mask. Nothing is learnt from the inputs but their shape."""
+        rows, channels = validate_data(self, X).shape
+        self.shortest_call_ = shortest_call(WASHOUT, rows)
         self.mask_ = np.atleast_2d(
             make_mask(self.nodes, self.mask, seed=self.seed, channels=channels)
         )
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
+        states = self.stream()(X)
+        require_long_enough(self, len(states))
+        return states
+
+    def stream(self) -> Callable[[ArrayLike], Floats]:
+        """A function like `transform` that starts from rest, and goes on from its previous call."""
         check_is_fitted(self)
-        inputs = validate_data(self, X, reset=False, dtype=np.float64, order="C", copy=True)
         delay = self.nodes if self.delay is None else self.delay
-        loop = LoopParameters(self.eta, self.gamma, self.bias, self.p, self.theta, delay)
-        return Loop(loop).run(inputs, self.mask_)
+        loop = Loop(LoopParameters(self.eta, self.gamma, self.bias, self.p, self.theta, delay))
+
+        def step(X: ArrayLike) -> Floats:
+            inputs = validate_data(self, X, reset=False, dtype=np.float64, order="C", copy=True)
+            return loop.run(inputs, self.mask_)
+
+        return step
 
     @property
     def _n_features_out(self) -> int:

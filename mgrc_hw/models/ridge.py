@@ -1,19 +1,24 @@
-"""The ridge readout, and a classifier on top of it."""
+"""The ridge readout, its classifier, and their solver."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import lapack, svd
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
-from mgrc_hw.models.folded_ridge import FoldedRidge
 
 ALPHAS = tuple(10.0**power for power in range(-14, 6))
+MAX_FEATURES = 4000
+"""Memory grows with the square of this, and time with the cube."""
+_ROWS_AT_ONCE = 1024
+_EPS = np.finfo(np.float64).eps
 
 
 class LinearReadout(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -73,11 +78,9 @@ class RidgeReadout(LinearReadout):
                 )
             flat = targets.ndim == 1
             solver.add(states, targets[:, None] if flat else targets)
-        solution = solver.solve(alphas)
-        self._keep(solution.weights, solution.intercept, flat)
-        self.n_features_in_ = len(solution.weights)
-        self.alpha_ = solution.alpha
-        self.validation_nrmse_ = solution.validation_nrmse
+        weights, intercept, self.alpha_, self.validation_nrmse_ = solver.solve(alphas)
+        self._keep(weights, intercept, flat)
+        self.n_features_in_ = len(weights)
         return self
 
 
@@ -113,3 +116,119 @@ class RidgeReadoutClassifier(ClassifierMixin, BaseEstimator):
     def _outputs(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         return self.readout_.predict(validate_data(self, X, reset=False))
+
+
+def absorb(factor: Floats, rows: Floats, *, triangular: bool = False) -> Floats:
+    """The triangular factor of `factor` stacked on `rows`."""
+    block = min(32, len(factor))
+    merged: Floats = lapack.dtpqrt(len(rows) if triangular else 0, block, factor, rows)[0]
+    return merged
+
+
+def check_width(features: int) -> None:
+    if features > MAX_FEATURES:
+        raise BadInput(
+            f"A readout takes at most {MAX_FEATURES:,} features, not {features:,}. Use fewer nodes."
+        )
+
+
+class FoldedRidge:
+    """Takes `rows` rows in order, in blocks of any size, and keeps folds * features^2 numbers.
+
+    Each contiguous fold is reduced to the triangular QR factor of [1, X, Y]. That factor gives the
+    same residual as the rows for any weights, so fitting and validating need nothing else, and the
+    condition number is never squared as it is in the normal equations.
+    """
+
+    def __init__(self, rows: int, folds: int) -> None:
+        self._ends = np.linspace(0, rows, min(folds, rows) + 1).astype(int)[1:]
+        self._factors: list[Floats] = []
+        self._seen = 0
+
+    def add(self, features: Floats, targets: Floats) -> None:
+        if self._seen + len(features) > self._ends[-1]:
+            raise BadInput(f"More than the announced {self._ends[-1]:,} rows were given.")
+        if len(features) and not self._factors:
+            self._start(features, targets)
+        done = 0
+        while done < len(features):
+            fold = int(np.searchsorted(self._ends, self._seen, side="right"))
+            count = min(len(features) - done, self._ends[fold] - self._seen, _ROWS_AT_ONCE)
+            part = slice(done, done + count)
+            rows = np.column_stack([np.ones(count), features[part], targets[part]])
+            if not np.isfinite(rows).all():
+                row = self._seen + int(np.argmin(np.isfinite(rows).all(axis=1)))
+                raise BadInput(f"Row {row} (counting from 0) holds a NaN or an infinity (inf).")
+            self._factors[fold] = absorb(self._factors[fold], rows - self._origin)
+            done += count
+            self._seen += count
+
+    def solve(self, alphas: Floats) -> tuple[Floats, Floats, float, float]:
+        """Choose the penalty with the least held-out error, and fit all the rows with it.
+
+        Returns (features, outputs) weights for the features as given, the intercept, the penalty,
+        and its NRMSE over the held-out folds, which is NaN with one fold or a constant target.
+        """
+        if self._seen < self._ends[-1]:
+            raise BadInput(f"Only {self._seen:,} of {self._ends[-1]:,} rows were given.")
+        before = list(accumulate(self._factors, _merge))
+        whole = before[-1]
+        # With the constant first, the rest of the factor is that of the centred columns.
+        spread = np.linalg.norm(whole[1:, 1:], axis=0) / np.sqrt(self._seen)
+        dead = spread <= 16 * _EPS * np.abs(self._origin[1:])
+        scale = np.divide(1, spread, out=np.zeros_like(spread), where=~dead)
+        errors = np.full(len(alphas), np.nan)
+        if len(self._factors) > 1 and not dead[self._features :].all():
+            errors = self._held_out_errors(before, scale, alphas)
+        # Of equally good penalties, the largest is the steadiest.
+        best = np.lexsort((-alphas, errors))[0]
+        fit = self._fits(whole, scale, alphas[best : best + 1])[0]
+        inputs, outputs = np.split(self._origin[1:], [self._features])
+        intercept = outputs + fit[0] - inputs @ fit[1:]
+        return fit[1:], intercept, float(alphas[best]), float(np.sqrt(errors[best]))
+
+    def _start(self, features: Floats, targets: Floats) -> None:
+        self._features = features.shape[1]
+        check_width(self._features)
+        # Measuring from the first row keeps a large offset, as in ADC counts, from costing digits.
+        self._origin = np.concatenate([[0.0], features[0], targets[0]])
+        size = len(self._origin)
+        self._factors = [np.zeros((size, size), order="F") for _ in self._ends]
+
+    def _held_out_errors(self, before: list[Floats], scale: Floats, alphas: Floats) -> Floats:
+        """The mean squared error of standardised targets, for each penalty."""
+        split = self._features + 1
+        errors = np.zeros(len(alphas))
+        after: Floats | None = None
+        for fold, held in reversed(list(enumerate(self._factors))):
+            others = [
+                part for part in (before[fold - 1] if fold else None, after) if part is not None
+            ]
+            fits = self._fits(others[0] if len(others) == 1 else _merge(*others), scale, alphas)
+            outputs = np.tensordot(fits, held[:, :split], axes=(1, 1))
+            errors += (((outputs - held[:, split:].T) * scale[split - 1 :, None]) ** 2).sum((1, 2))
+            after = held if after is None else _merge(after, held)
+        return errors / self._seen / (len(self._origin) - split)
+
+    def _fits(self, factor: Floats, scale: Floats, alphas: Floats) -> Floats:
+        """(alphas, 1 + features, outputs): the intercept, then the weights."""
+        split, scale = self._features + 1, scale[: self._features]
+        left, values, right = _svd(factor[1:split, 1:split] * scale)
+        values[values <= values[0] * _EPS * len(values)] = 0
+        denominator = values**2 + alphas[:, None]
+        gain = np.divide(values, denominator, out=np.zeros_like(denominator), where=values > 0)
+        projected = gain[:, :, None] * (left.T @ factor[1:split, split:])
+        weights = np.tensordot(projected, right * scale, axes=(1, 0)).transpose(0, 2, 1)
+        intercept = (factor[0, split:] - factor[0, 1:split] @ weights) / factor[0, 0]
+        return np.concatenate([intercept[:, None], weights], axis=1)
+
+
+def _merge(first: Floats, second: Floats) -> Floats:
+    return absorb(first, second, triangular=True)
+
+
+def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    try:
+        return svd(matrix, check_finite=False)
+    except np.linalg.LinAlgError:  # Divide and conquer can fail on many duplicate nodes.
+        return svd(matrix, check_finite=False, lapack_driver="gesvd")

@@ -10,20 +10,28 @@ from sklearn.utils.validation import validate_data
 
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
-from mgrc_hw.models.folded_ridge import absorb, check_width
-from mgrc_hw.models.ridge import LinearReadout
+from mgrc_hw.models.ridge import LinearReadout, absorb, check_width
 
 _LONGEST_PERIOD = 1024
+_ROUNDING = 16 * np.finfo(np.float64).eps
 
 
 class RLSReadout(LinearReadout):
-    """Minimises sum forgetting^age |y - x w - b|^2 + alpha |w|^2, a row at a time.
+    """Minimises sum forgetting^age |y - x w - b|^2 + alpha |s w|^2, a row at a time.
 
     `partial_fit` takes any number of rows, at a cost of features^2 each. With `forgetting` below
     1 it follows a drifting rig, with a memory of 1 / (1 - forgetting) rows. Textbook RLS forgets
     its penalty too, and then blows up on a dead or duplicate node; here the penalty is restored
-    whenever it has halved. States are not standardised.
+    whenever it has halved.
+
+    s is half the range that each feature has covered so far. So the fit is that of features
+    mapped onto [-1, 1], whatever their units and offsets.
     """
+
+    # Files from 0.2.0 and before lack these.
+    _origin: Floats | float = 0.0
+    _low: Floats | float = math.inf
+    _high: Floats | float = -math.inf
 
     def __init__(self, alpha: float = 1e-6, forgetting: float = 1.0) -> None:
         self.alpha = alpha
@@ -40,16 +48,22 @@ class RLSReadout(LinearReadout):
             raise BadInput("alpha must be above 0, and forgetting above 0 and at most 1.")
         states, targets = validate_data(self, X, y, multi_output=True, y_numeric=True, reset=fresh)
         rows = np.column_stack([np.ones(len(states)), states, targets])
+        split = states.shape[1] + 1
         if fresh:
             check_width(states.shape[1])
-            self.factor_ = self._penalty(rows.shape[1], 1.0)
-            self.rows_seen_ = 0
+            self.factor_, self.rows_seen_ = np.zeros((rows.shape[1],) * 2), 0
+            # Measuring from the first row keeps a large offset from costing digits.
+            self._origin, self._low, self._high = np.r_[0.0, rows[0, 1:]], math.inf, -math.inf
         if rows.shape[1] != len(self.factor_):
             raise BadInput("The number of outputs differs from that of the earlier rows.")
+        origin = np.broadcast_to(self._origin, rows.shape[1])
+        rows = rows - origin
+        rows[np.abs(rows) <= _ROUNDING * np.abs(origin)] = 0
         self._absorb(rows)
-        split = states.shape[1] + 1
-        fit = solve_triangular(self.factor_[:split, :split], self.factor_[:split, split:])
-        self._keep(fit[1:], fit[0], targets.ndim == 1)
+        factor = self.factor_[:split, :split].copy()
+        np.fill_diagonal(factor, np.where(factor.diagonal(), factor.diagonal(), 1))  # Dead nodes.
+        fit = solve_triangular(factor, self.factor_[:split, split:])
+        self._keep(fit[1:], origin[split:] + fit[0] - origin[1:split] @ fit[1:], targets.ndim == 1)
         return self
 
     def _absorb(self, rows: Floats) -> None:
@@ -57,15 +71,22 @@ class RLSReadout(LinearReadout):
         half_life = math.log(0.5) / math.log(self.forgetting) if forgets else math.inf
         period = math.ceil(min(half_life, _LONGEST_PERIOD))
         while len(rows):
-            part, rows = np.split(rows, [period - self.rows_seen_ % period])
+            phase = self.rows_seen_ % period
+            part, rows = np.split(rows, [period - phase])
             weights = self.forgetting ** (np.arange(len(part), -1, -1) / 2)
-            self.factor_ = absorb(weights[0] * self.factor_, weights[1:, None] * part)
             self.rows_seen_ += len(part)
-            if forgets and self.rows_seen_ % period == 0:
-                lost = self._penalty(len(self.factor_), 1 - self.forgetting**period)
-                self.factor_ = absorb(self.factor_, lost, triangular=True)
+            held, features = self._penalty(), part[:, 1 : self.n_features_in_ + 1]
+            self._low = np.minimum(self._low, features.min(axis=0))
+            self._high = np.maximum(self._high, features.max(axis=0))
+            # The penalty fades with the rows, and is whole again at the end of each period.
+            faded = self.forgetting ** (phase + len(part))
+            due = self._penalty() * (faded if self.rows_seen_ % period else 1)
+            missing = due - held * faded
+            short = np.flatnonzero(missing > 0)
+            top_up = np.zeros((len(short), len(self.factor_)))
+            top_up[np.arange(len(short)), short + 1] = np.sqrt(missing[short])
+            added = np.vstack([weights[1:, None] * part, top_up])
+            self.factor_ = absorb(weights[0] * self.factor_, added)
 
-    def _penalty(self, size: int, share: float) -> Floats:
-        diagonal = np.zeros(size)
-        diagonal[1 : self.n_features_in_ + 1] = math.sqrt(share * self.alpha)
-        return np.diag(diagonal)
+    def _penalty(self) -> Floats:
+        return self.alpha * (np.maximum(self._high - self._low, 0) / 2) ** 2

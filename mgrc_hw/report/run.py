@@ -6,7 +6,7 @@ from pathlib import Path
 from mgrc_hw.experiments.run.comparison import summary
 from mgrc_hw.experiments.run.result import Run
 from mgrc_hw.experiments.training.baselines import TAPS, baseline_metrics
-from mgrc_hw.models.process_network.networks import ProcessNetwork
+from mgrc_hw.models.process_network import ProcessNetwork
 from mgrc_hw.report import run_figures
 from mgrc_hw.report.output import Output
 from mgrc_hw.report.page import Section

@@ -8,7 +8,7 @@ from benchmarks.esn import peer_of
 from mgrc_hw.analysis.embedding import Embedding
 from mgrc_hw.analysis.metrics import nrmse
 from mgrc_hw.errors import BadInput
-from mgrc_hw.models.esn.network import CESN, SESN, SHESN, EchoStateNetwork
+from mgrc_hw.models.esn import CESN, SESN, SHESN, EchoStateNetwork
 from mgrc_hw.physics.chaotic_series import mackey_glass_series
 from mgrc_hw.tasks.narma import narma10
 

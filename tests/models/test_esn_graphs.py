@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mgrc_hw.models.esn.graphs import clustered_graph, composite_graph, random_graph
+from mgrc_hw.models.esn import clustered_graph, composite_graph, random_graph
 
 
 def degrees(graph):

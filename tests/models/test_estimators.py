@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.base import is_classifier
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone, is_classifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from mgrc_hw import (
@@ -17,8 +19,8 @@ from mgrc_hw import (
     save_model,
 )
 from mgrc_hw.errors import BadInput
-from mgrc_hw.models.esn.network import CESN, SESN, SHESN, EchoStateNetwork
-from mgrc_hw.models.process_network.networks import (
+from mgrc_hw.models.esn import CESN, SESN, SHESN, EchoStateNetwork
+from mgrc_hw.models.process_network import (
     GaussianProcessNetwork,
     PlainProcessNetwork,
     ProcessNetwork,
@@ -59,6 +61,26 @@ def test_a_saved_model_answers_as_before_and_is_never_overwritten(model, rng):
     assert np.array_equal(getattr(loaded, method)(-inputs), getattr(model, method)(-inputs))
     with pytest.raises(BadInput, match="never overwritten"):
         save_model("model.npz", model)
+
+
+@pytest.mark.parametrize("model", [*WITH_MEMORY, CESN(12, feedback_scale=0.1)], ids=repr)
+def test_a_stream_goes_on_where_a_short_call_is_refused(model, rng):
+    inputs = rng.uniform(-1, 1, (1200, 2))
+    model = clone(model).fit(inputs[:600], np.roll(inputs[:600, 0], 1))
+    alone = model.predict if hasattr(model, "predict") else model.transform
+    whole = alone(inputs[600:])
+
+    @given(st.sets(st.integers(1, 599), max_size=4) | st.just(range(1, 30)))
+    def in_pieces(cuts):
+        step = model.stream()
+        pieces = [step(rows) for rows in np.split(inputs[600:], sorted(cuts))]
+        assert np.array_equal(np.concatenate(pieces), whole)
+
+    in_pieces()
+    for rows in (1, 99):
+        with pytest.raises(BadInput, match=rf"least 100 rows, not {rows}\..*model.stream\(\)"):
+            alone(inputs[:rows])
+    assert np.array_equal(alone(inputs[600:700]), whole[:100])
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,13 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.model_selection import cross_val_score
 
 from mgrc_hw.errors import BadInput
-from mgrc_hw.models.process_network.genetic import chaos_genetic, random_search
-from mgrc_hw.models.process_network.networks import GaussianProcessNetwork, ProcessNetwork
-from mgrc_hw.models.process_network.walsh import walsh_expand, walsh_functions
+from mgrc_hw.models.genetic import chaos_genetic, random_search
+from mgrc_hw.models.process_network import (
+    GaussianProcessNetwork,
+    ProcessNetwork,
+    walsh_expand,
+    walsh_functions,
+)
 
 
 def loops(seed, count=40):

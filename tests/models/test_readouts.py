@@ -1,11 +1,14 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from mgrc_hw import RidgeReadout, RidgeReadoutClassifier, RLSReadout
+from mgrc_hw import RidgeReadout, RidgeReadoutClassifier, RLSReadout, load_model
 from mgrc_hw.errors import BadInput
 
 
@@ -68,11 +71,38 @@ def test_a_stream_is_not_held_in_memory(peak_bytes):
 
 def test_rls_is_weighted_ridge():
     states, targets = data()
-    assert RLSReadout(5.0).fit(states, targets).coef_ == pytest.approx(
-        Ridge(5.0).fit(states, targets).coef_
+    scaled = MinMaxScaler((-1, 1)).fit_transform(states)
+    assert RLSReadout(5.0).fit(states, targets).predict(states) == pytest.approx(
+        Ridge(5.0).fit(scaled, targets).predict(scaled)
     )
     peer = Ridge(1e-9).fit(states, targets, sample_weight=0.98 ** np.arange(300)[::-1])
     assert RLSReadout(1e-9, 0.98).fit(states, targets).coef_ == pytest.approx(peer.coef_)
+
+
+@given(
+    st.lists(st.tuples(st.floats(-12, 12), st.floats(-1e5, 1e5)), min_size=5, max_size=5),
+    st.sampled_from([1e-6, 3.0]),
+    st.sampled_from([1.0, 0.95]),
+    st.integers(1, 60),
+)
+def test_rls_does_not_depend_on_units_or_offsets(changes, alpha, forgetting, calls):
+    states, targets = data(rows=60, features=5)
+    states[:25, 0], states[:, 1] = 1, 2  # One node wakes late, and one is dead.
+    powers, offsets = np.transpose(changes)
+    changed, online = (states + offsets) * 10**powers, RLSReadout(alpha, forgetting)
+    for rows in np.array_split(np.arange(60), calls):
+        online.partial_fit(changed[rows], targets[rows])
+    expected = RLSReadout(alpha, forgetting).fit(states, targets).predict(states)
+    assert online.predict(changed) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_stored_rls_readout_goes_on_learning():
+    folder = Path(__file__).parents[1] / "package/stored/0.2.0/estimators"
+    old = json.loads((folder / "expected.json").read_text())
+    states, targets = data(features=4, outputs=1)
+    online = load_model(folder / "RLSReadout.npz").partial_fit(states, targets[:, 0])
+    rows = np.vstack([old["training_inputs"], states]), [*old["training_targets"], *targets[:, 0]]
+    assert online.coef_ == pytest.approx(Ridge(1e-9).fit(*rows).coef_, rel=1e-4)
 
 
 def test_rls_follows_a_change_and_does_not_wind_up_on_duplicate_nodes():

@@ -17,7 +17,7 @@ from mgrc_hw.experiments.training.evaluate import apply, as_rows
 from mgrc_hw.experiments.training.free_running import free_run_on_bench, require_closed_loop
 from mgrc_hw.experiments.training.software import answer
 from mgrc_hw.experiments.training.trained import Trained
-from mgrc_hw.models.esn.network import EchoStateNetwork
+from mgrc_hw.models.esn import EchoStateNetwork
 from mgrc_hw.storage.recording import Recording
 
 

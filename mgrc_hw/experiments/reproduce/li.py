@@ -9,9 +9,8 @@ from mgrc_hw.device import Floats
 from mgrc_hw.experiments.training.baselines import linear_baseline
 from mgrc_hw.experiments.training.over_seeds import over_seeds, seeds_from
 from mgrc_hw.experiments.training.software import MODELS, evaluate_model
-from mgrc_hw.models.process_network.genetic import SEARCHES
-from mgrc_hw.models.process_network.networks import ProcessNetwork
-from mgrc_hw.models.process_network.walsh import walsh_expand, walsh_functions
+from mgrc_hw.models.genetic import SEARCHES
+from mgrc_hw.models.process_network import ProcessNetwork, walsh_expand, walsh_functions
 from mgrc_hw.tasks import dynacards
 from mgrc_hw.tasks.problem import Problem
 

@@ -12,7 +12,7 @@ from mgrc_hw.experiments.training.baselines import baseline_metrics, linear_base
 from mgrc_hw.experiments.training.evaluate import Evaluation
 from mgrc_hw.experiments.training.over_seeds import over_seeds, seeds_from
 from mgrc_hw.experiments.training.software import evaluate_network, new_network
-from mgrc_hw.models.esn.network import EchoStateNetwork
+from mgrc_hw.models.esn import EchoStateNetwork
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.tasks.chaotic import chaotic
 from mgrc_hw.tasks.narma import narma10

@@ -36,7 +36,7 @@ from mgrc_hw.experiments.training.trained import (
     read_start,
     save_trained,
 )
-from mgrc_hw.models.esn.network import EchoStateNetwork
+from mgrc_hw.models.esn import EchoStateNetwork
 from mgrc_hw.tasks.problem import Problem
 
 

@@ -12,7 +12,7 @@ from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides, knob_values, number
 from mgrc_hw.experiments.training.presets import Preset, preset_for
 from mgrc_hw.masks import make_mask, on_carrier
-from mgrc_hw.models.folded_ridge import check_width
+from mgrc_hw.models.ridge import check_width
 from mgrc_hw.tasks.problem import Problem
 
 DRIVE_MARGIN = 0.8

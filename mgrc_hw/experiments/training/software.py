@@ -10,15 +10,14 @@ from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.experiments.training.evaluate import Evaluation, apply, as_rows, assess, train
-from mgrc_hw.models.esn.network import CESN, DEGREE, SESN, SHESN, EchoStateNetwork
-from mgrc_hw.models.folded_ridge import check_width
-from mgrc_hw.models.process_network.cycles import CycleClassifier
-from mgrc_hw.models.process_network.networks import (
+from mgrc_hw.models.esn import CESN, DEGREE, SESN, SHESN, EchoStateNetwork
+from mgrc_hw.models.process_network import (
+    CycleClassifier,
     GaussianProcessNetwork,
     PlainProcessNetwork,
     ProcessNetwork,
 )
-from mgrc_hw.models.ridge import RidgeReadout
+from mgrc_hw.models.ridge import RidgeReadout, check_width
 from mgrc_hw.progress import progress
 from mgrc_hw.tasks.problem import Problem
 

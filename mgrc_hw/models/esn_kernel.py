@@ -1,8 +1,10 @@
-"""The inner loop of an echo state network."""
+"""The inner loop of an echo state network, and the table that its wavelet neurons read."""
 
 import math
+from functools import cache
 
 import numpy as np
+import pywt
 from numba import uintp
 from numpy.typing import NDArray
 from scipy import sparse
@@ -14,6 +16,9 @@ Links = tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.uint64], Floats
 """A sparse matrix as `packed` gives it."""
 _MASK = np.uint64(0xFFFF)
 _EXPM1_SERIES = tuple(1 / math.factorial(n) for n in range(12, 0, -1))
+SYMLET = "sym8"
+_LEVEL = 12
+"""The table has 2^12 points to a unit of the wavelet's argument."""
 
 
 def packed(matrix: sparse.csr_array) -> Links:
@@ -46,7 +51,7 @@ def advance(
 ) -> None:
     """Write the state after each input to the start of its row, and leave the last in `state`.
 
-    The first neurons are those of `wavelets`; see `esn.wavelets`.
+    The first neurons are those of `wavelets`; see `wavelet_neurons`.
     """
     row = np.empty(len(state))
     for step in range(len(inputs)):
@@ -96,3 +101,20 @@ def _look_up(table: Floats, place: float) -> float:
         return 0.0
     below = int(place)
     return table[below] + (place - below) * (table[below + 1] - table[below])
+
+
+@cache
+def mother() -> Floats:
+    """The Symlet across its support."""
+    return np.ascontiguousarray(pywt.Wavelet(SYMLET).wavefun(_LEVEL)[1])
+
+
+def wavelet_neurons(count: int, width: float) -> Floats:
+    """(count, 3): neuron j of M answers x with 2^(d/2) psi(2^d x / width - t).
+
+    d = j / M and t = j / M - 1/2, and psi is the Symlet with the middle of its support at 0. A row
+    holds the slope and the offset that turn x into a place in the table, and the amplitude.
+    """
+    d = np.arange(1, count + 1) / max(count, 1)
+    offset = (len(mother()) - 1) / 2 - (d - 0.5) * 2**_LEVEL
+    return np.column_stack([2 ** (d + _LEVEL) / width, offset, 2 ** (d / 2)])

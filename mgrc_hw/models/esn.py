@@ -1,7 +1,11 @@
-"""The echo state network, and the three variants that Wang and others compare."""
+"""The echo state network, the three variants that Wang and others compare, and their graphs.
 
-from collections.abc import Iterable, Iterator
+A graph's `degree` is the mean number of links a neuron.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
+from itertools import combinations, count
 from typing import Self
 
 import networkx as nx
@@ -16,16 +20,17 @@ from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.masks import as_inputs
 from mgrc_hw.models import closed_loop
-from mgrc_hw.models.esn import graphs, wavelets
-from mgrc_hw.models.esn.kernel import advance, packed
-from mgrc_hw.models.folded_ridge import MAX_FEATURES, check_width
-from mgrc_hw.models.parameters import require_within
-from mgrc_hw.models.ridge import RidgeReadout
+from mgrc_hw.models.checks import require_long_enough, require_within, shortest_call
+from mgrc_hw.models.esn_kernel import advance, mother, packed, wavelet_neurons
+from mgrc_hw.models.ridge import MAX_FEATURES, RidgeReadout, check_width
 
 DEGREE = 6
 """Links a neuron, unless `density` says otherwise."""
 MAX_LINKS = 2_000_000
 _STEPS_AT_ONCE = 512
+REWIRING = 0.1
+"""The share of a small-world group's links that are moved at random."""
+NEURONS_A_BACKBONE = 100
 
 
 @dataclass(repr=False, eq=False)
@@ -34,9 +39,9 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         x[k] = (1 - leak) x[k-1] + leak f(W x[k-1] + W_in u[k] + W_back y[k-1] + b)
 
-    Rows are steps in time, so their order matters, and each call goes on from where `fit`
-    ended. To forecast h steps ahead, fit `series[:-h]` to `series[h:]`.
-    To continue a series by itself:
+    Rows are steps in time, so their order matters, and each call starts from where `fit`
+    ended. `stream` goes on from the previous call. To forecast h steps ahead, fit `series[:-h]`
+    to `series[h:]`. To continue a series by itself:
 
     >>> wave = np.sin(0.3 * np.arange(700))
     >>> network = EchoStateNetwork(50).fit_series(wave[:600])
@@ -64,7 +69,8 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
     normalise: bool = True
     """Map the training inputs onto [-1, 1], shared out among the channels."""
     washout: int = 100
-    """Rows that `fit` leaves out at the start, but never over a fifth of them."""
+    """Rows that `fit` leaves out at the start, but never over a fifth of them. `predict` and
+    `states` refuse fewer rows than that."""
     seed: int = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -95,17 +101,32 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Floats:
         """One output a step. Unless X follows the training rows, its first rows are a washout."""
-        outputs = np.concatenate(list(self.outputs([self._checked(X)])))
-        return outputs[:, 0] if self.readout_.coef_.ndim == 1 else outputs
+        return self._alone(X, states=False)
 
     def states(self, X: ArrayLike) -> Floats:
         """(steps, nodes)."""
-        inputs = self._checked(X)
-        states, start = np.empty((len(inputs), self.nodes)), 0
-        for block in self.features([inputs]):
-            states[start : start + len(block)] = block[:, : self.nodes]
-            start += len(block)
-        return states
+        return self._alone(X, states=True)
+
+    def stream(self, *, states: bool = False) -> Callable[[ArrayLike], Floats]:
+        """A function like `predict`, or like `states`, that goes on from its previous call.
+
+        However the rows are cut into calls, the answers are those of one call with them all.
+        """
+        check_is_fitted(self, "readout_")
+        waiting: list[Floats] = []
+        blocks = self.features(waiting.pop() for _ in count())
+        shape = (self.nodes,) if states else self.readout_.coef_.shape[:-1]
+
+        def step(X: ArrayLike) -> Floats:
+            waiting.append(inputs := validate_data(self, X, reset=False, dtype=np.float64))
+            answers = np.empty((len(inputs), *shape))
+            for start in range(0, len(inputs), _STEPS_AT_ONCE):
+                block = next(blocks)
+                part = block[:, : self.nodes] if states else self._read(block)
+                answers[start : start + len(block)] = part.reshape(-1, *shape)
+            return answers
+
+        return step
 
     def free_run(
         self, history: ArrayLike, steps: int, embedding: Embedding | None = None
@@ -124,6 +145,7 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_width(self.nodes + inputs.shape[1])
         rng = np.random.default_rng(self.seed)
         self.n_features_in_ = inputs.shape[1]
+        self.shortest_call_ = shortest_call(self.washout, len(inputs))
         self.input_weights_ = self.input_scale * rng.uniform(-1, 1, (inputs.shape[1], self.nodes))
         self.bias_ = self.bias_scale * rng.uniform(-1, 1, self.nodes)
         matrix = self._reservoir(rng)
@@ -141,9 +163,7 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 (targets, self.feedback_weights_),
             )
         )
-        self.wavelets_ = wavelets.wavelet_neurons(
-            round(self.wavelet_share * self.nodes), self.wavelet_width
-        )
+        self.wavelets_ = wavelet_neurons(round(self.wavelet_share * self.nodes), self.wavelet_width)
         return self
 
     @property
@@ -161,7 +181,7 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
         rng = np.random.default_rng([self.seed, 1])
         feedback = [self.feedback_weights_] if self.feedback_scale else []
         weights = np.vstack([self.input_weights_, *feedback])
-        neurons = (float(self.leak), self.wavelets_, wavelets.mother())
+        neurons = (float(self.leak), self.wavelets_, mother())
         fixed = (weights, self.bias_, packed(self.reservoir_), *neurons)
         for block in inputs:
             for first in range(0, len(block), _STEPS_AT_ONCE):
@@ -189,14 +209,17 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return map(self._read, self.features(inputs))
 
     def _read(self, features: Floats) -> Floats:
-        return features @ np.atleast_2d(self.readout_.coef_).T + self.readout_.intercept_
+        # Row by row, since a matrix product's rounding depends on how many rows it gets.
+        weights = np.ascontiguousarray(np.atleast_2d(self.readout_.coef_))
+        return np.vecdot(features[..., None, :], weights) + self.readout_.intercept_
 
-    def _checked(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self, "readout_")
-        return validate_data(self, X, reset=False, dtype=np.float64)
+    def _alone(self, X: ArrayLike, states: bool) -> Floats:
+        answers = self.stream(states=states)(X)
+        require_long_enough(self, len(answers))
+        return answers
 
     def _graph(self, degree: float, rng: np.random.Generator) -> nx.Graph:
-        return graphs.random_graph(self.nodes, degree, rng)
+        return random_graph(self.nodes, degree, rng)
 
     def _reservoir(self, rng: np.random.Generator) -> sparse.csr_array:
         degree = DEGREE if self.density is None else self.density * (self.nodes - 1)
@@ -254,14 +277,14 @@ class CESN(SESN):
         require_within(self, whole=True, scale_free_groups=(0, self.groups))
 
     def _graph(self, degree: float, rng: np.random.Generator) -> nx.Graph:
-        return graphs.composite_graph(self.nodes, degree, self.groups, self.scale_free_groups, rng)
+        return composite_graph(self.nodes, degree, self.groups, self.scale_free_groups, rng)
 
 
 class SHESN(EchoStateNetwork):
     """A scale-free, highly clustered reservoir of tanh neurons."""
 
     def _graph(self, degree: float, rng: np.random.Generator) -> nx.Graph:
-        return graphs.clustered_graph(self.nodes, degree, rng)
+        return clustered_graph(self.nodes, degree, rng)
 
 
 def _onto_unit_range(values: Floats, weights: Floats) -> Floats:
@@ -270,3 +293,60 @@ def _onto_unit_range(values: Floats, weights: Floats) -> Floats:
     share = 2 / np.sqrt(len(span))
     weights *= np.divide(share, span, out=np.zeros_like(span), where=span > 0)[:, None]
     return low + span / 2
+
+
+def random_graph(nodes: int, degree: float, rng: np.random.Generator) -> nx.DiGraph:
+    """Each neuron feeds each other one with the same chance."""
+    chance = min(1.0, degree / max(nodes - 1, 1))
+    return nx.fast_gnp_random_graph(nodes, chance, _seed(rng), directed=True)
+
+
+def composite_graph(
+    nodes: int, degree: float, groups: int, scale_free_groups: int, rng: np.random.Generator
+) -> nx.Graph:
+    """Wang and others' reservoir: Barabási-Albert groups first, then Watts-Strogatz ones.
+
+    The last group takes the neurons that are left over. One random neuron of each group is
+    joined to those of all the others.
+    """
+    sizes = [nodes // groups] * (groups - 1)
+    sizes.append(nodes - sum(sizes))
+    half = max(1, round(degree / 2))
+    graph = nx.disjoint_union_all(
+        nx.barabasi_albert_graph(size, min(half, size - 1), _seed(rng))
+        if group < scale_free_groups
+        else nx.watts_strogatz_graph(size, min(2 * half, size), REWIRING, _seed(rng))
+        for group, size in enumerate(sizes)
+    )
+    gates = np.cumsum(sizes) - sizes + rng.integers(sizes)
+    graph.add_edges_from(combinations(gates.tolist(), 2))
+    return graph
+
+
+def clustered_graph(nodes: int, degree: float, rng: np.random.Generator) -> nx.Graph:
+    """A scale-free, highly clustered reservoir, grown in the manner of Deng and Zhang's SHESN.
+
+    Backbone neurons are all joined. Each further neuron settles at a Pareto-distributed distance
+    from one of them, and links to neurons of that domain that are no further from it than the
+    backbone is, preferring those with many links.
+    """
+    backbones, links = max(2, nodes // NEURONS_A_BACKBONE), max(1, round(degree / 2))
+    graph = nx.complete_graph(backbones)
+    domain = np.concatenate([np.arange(backbones), rng.integers(backbones, size=nodes - backbones)])
+    place = (1 + rng.pareto(1, nodes)) * np.exp(2j * np.pi * rng.random(nodes))
+    place[:backbones] = 0
+    degrees = np.full(nodes, backbones - 1)
+    for new in range(backbones, nodes):
+        members = np.flatnonzero(domain[:new] == domain[new])
+        near = members[np.abs(place[members] - place[new]) <= np.abs(place[[new]])]
+        pool = near if len(near) > links else members
+        chances = degrees[pool] / degrees[pool].sum()
+        chosen = rng.choice(pool, min(links, len(pool)), replace=False, p=chances)
+        graph.add_edges_from((new, old) for old in chosen.tolist())
+        degrees[chosen] += 1
+        degrees[new] = len(chosen)
+    return graph
+
+
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**32))

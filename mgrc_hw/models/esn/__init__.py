@@ -1,1 +1,0 @@
-"""Echo state networks: the plain one, and those with grown graphs and wavelet neurons."""

@@ -1,1 +1,0 @@
-"""Process neural networks, which classify whole cycles, after Li and Xu."""
