@@ -96,8 +96,8 @@ def _fit(
 ) -> Path:
     with progress("Training", epochs) as advance:
         train(network, images, labels, epochs, seed, lambda loss: advance(1), **rate)
-    with new_file(folder / "weights.safetensors") as path:
-        save_network(network, path)
+    with new_file(path := folder / "weights.safetensors") as part:
+        save_network(network, part)
     return path.resolve()
 
 

@@ -10,7 +10,7 @@ import jinja2
 
 from mgrc_hw import __version__
 from mgrc_hw.report.table import Table, cell
-from mgrc_hw.storage.outputs import REPORT, new_file
+from mgrc_hw.storage.outputs import REPORT, write_text
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,5 @@ def write_page(folder: Path, title: str, sections: Sequence[Section]) -> Path:
         sections=sections,
         footer=f"mgrc_hw {__version__}, {datetime.now():%Y-%m-%d %H:%M}",
     )
-    with new_file(folder / REPORT) as path:
-        path.write_text(page, encoding="utf-8")
+    write_text(path := folder / REPORT, page)
     return path.resolve()
