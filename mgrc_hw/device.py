@@ -100,6 +100,25 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class Feedback:
+    """How the delayed state moves an output that carries it."""
+
+    eta: float
+    p: float
+    theta: float
+    misread_v: float
+    """The most that noise, offset and rounding add to a reading, as output volts at eta = 1."""
+    rounding_v: float
+    """The most that the output's own rounding adds."""
+    parks_at_once: bool = False
+    """The output goes from the last slot to 0 V without a ramp."""
+
+    @property
+    def error_v(self) -> float:
+        return self.eta * self.misread_v + self.rounding_v
+
+
+@dataclass(frozen=True)
 class Drive:
     """How the masked input J becomes volts: gain_v * J + offset_v, held for slot_s."""
 
@@ -108,6 +127,8 @@ class Drive:
     offset_v: float = 0.0
     feedback_v: float = 0.0
     """The most that the delayed state can add, where the same output carries it."""
+    feedback: Feedback | None = None
+    """None if the output has none, or if the backend checks each real voltage before it plays."""
 
 
 class MissingKnob(BadInput, KeyError):

@@ -150,6 +150,9 @@ class Corrected:
             # A node that is stronger than declared feeds back more than the backend knows.
             top = peak(max(MIN_P, details["p"].achieved)) * self._calibration.value("scale_v")
             drive = replace(drive, feedback_v=max(drive.feedback_v, details["eta"].achieved * top))
+        if drive.feedback and drive.feedback.eta:
+            eta, p, theta = (details[name].achieved for name in ("eta", "p", "theta"))
+            drive = replace(drive, feedback=replace(drive.feedback, eta=eta, p=p, theta=theta))
         return Settings(details, drive)
 
 

@@ -1,10 +1,13 @@
 """The arithmetic of the guard: would this drive pass the bench's limits?"""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from mgrc_hw.device import Drive, Floats, Limits
+from mgrc_hw.device import Drive, Feedback, Floats, Limits
 from mgrc_hw.errors import UnsafeDrive
 
 RMS_WINDOW_S = 1.0
@@ -14,14 +17,25 @@ OUT_OF_BAND_SHARE = 0.1
 """Share of a window's power that may lie outside the band, as ramps and masks need."""
 NEGLIGIBLE = 0.05
 """Out-of-band RMS that is always allowed, as a share of `max_drive_v`."""
+TOLERANCE = 1.05
+"""How much stronger and quicker than stated a node may be."""
 _SLOTS_AT_ONCE = 1 << 20
+
+
+class _Shape(NamedTuple):
+    """What the slew depends on, of J so far."""
+
+    low: float
+    high: float
+    step: float
+    first: float
+    last: float
 
 
 class DriveCheck:
     """Follows one stream, block by block, and raises `UnsafeDrive` at the first offence.
 
-    The delayed state is not known beforehand, so its bound is added to the peak and to the RMS.
-    Slew and band are those of the input's share.
+    The delayed state is not known beforehand, so every limit counts a bound on its share.
     """
 
     def __init__(self, limits: Limits, drive: Drive, mask: Floats, bench: str, live: bool) -> None:
@@ -32,7 +46,7 @@ class DriveCheck:
         self._live = live
         self._limits, self._drive, self._mask, self._bench = limits, drive, mask, bench
         self._slots = 0
-        self._last_v = 0.0
+        self._shape: _Shape | None = None
         self._squares = np.empty(0)
         # The output was parked before, and so the first slots get the middle of a window too.
         self._unexamined = np.zeros(self._band_window() // 2 if limits.band_hz else 0)
@@ -41,16 +55,20 @@ class DriveCheck:
         limits, nodes = self._limits, self._mask.shape[1]
         self._duration(self._slots + len(block) * nodes)
         self._peak(*input_extremes(block, self._mask))
-        if limits.max_slew_v_per_s or limits.max_rms_v or limits.band_hz:
+        if limits.max_slew_v_per_s or limits.band_hz:
+            for part in _parts(block, nodes):
+                self._follow((part @ self._mask).ravel())
+            self._slew(may_end=self._live)  # a live stream tells of its end too late
+        if limits.max_rms_v or limits.band_hz:
             for part in _parts(block, nodes):
                 volts = self._drive.gain_v * (part @ self._mask).ravel() + self._drive.offset_v
-                self._slew(volts)
                 self._rms(volts)
                 self._band(volts)
         self._slots += len(block) * nodes
 
     def finish(self) -> None:
         """Judge what is left of a stream that is known to end here."""
+        self._slew(may_end=True)
         if 0 < self._slots < self._rms_window():
             self._judge_rms(float(self._squares.mean()) if len(self._squares) else 0.0)
         if len(self._unexamined):
@@ -86,14 +104,41 @@ class DriveCheck:
         )
         raise self._refuse(f"The drive would peak at {peak:.3g} V, above", "max_drive_v", remedy)
 
-    def _slew(self, volts: Floats) -> None:
-        if self._limits.max_slew_v_per_s:
-            slew = np.abs(np.diff(volts, prepend=self._last_v)).max() / self._drive.slot_s
-            if slew > self._limits.max_slew_v_per_s:
-                offence = f"The drive would change by {slew:.3g} V/s, above"
-                remedy = "Use a smaller input, longer slots or a ramp from 0 V."
-                raise self._refuse(offence, "max_slew_v_per_s", remedy)
-            self._last_v = volts[-1]
+    def _follow(self, j: Floats) -> None:
+        low, high, step, first, last = self._shape or _Shape(j[0], j[0], 0.0, j[0], j[0])
+        step = max(step, np.abs(np.diff(j, prepend=last)).max())
+        self._shape = _Shape(min(low, j.min()), max(high, j.max()), step, first, j[-1])
+
+    def _slew(self, may_end: bool) -> None:
+        limit, drive, shape = self._limits.max_slew_v_per_s, self._drive, self._shape
+        if not (limit and shape):
+            return
+
+        def slew(gamma: float = 1.0, eta: float = 1.0) -> float:
+            scaled = replace(drive, gain_v=gamma * drive.gain_v)
+            if loop := drive.feedback:
+                # Rounding, which is part of the peak, does not fall with eta.
+                peak_v = eta * drive.feedback_v + (1 - eta) * 2 * loop.rounding_v
+                loop = replace(loop, eta=eta * loop.eta)
+                scaled = replace(scaled, feedback_v=peak_v, feedback=loop)
+            return _largest_step_v(scaled, shape, may_end) / drive.slot_s
+
+        if slew() <= limit:
+            return
+        # Where eta has to fall, it leaves the input half of the room that there is.
+        aim, idle = 0.98 * limit, slew(0, 0)
+        eta = 1.0 if slew(0) < aim else _share(lambda k: slew(0, k) < (aim + idle) / 2)
+        gamma = _share(lambda k: slew(k, eta) < aim)
+        scales = [f"eta to {eta:g} of its size"] if eta < 1 else []
+        scales += [f"gamma or the input to {gamma:g} of its size"] if gamma < 1 else []
+        remedy = (
+            f"Scale {' and '.join(scales)}, or use longer slots."
+            if eta and gamma
+            else "Use longer slots or less bias: it passes the limit with no input at all."
+        )
+        offence = f"The drive {'could' if drive.feedback else 'would'} change by {slew():.3g} V/s"
+        counted = " with the delayed state" if drive.feedback and drive.feedback.eta else ""
+        raise self._refuse(f"{offence}{counted}, above", "max_slew_v_per_s", remedy)
 
     def _rms_window(self) -> int:
         return max(1, round(RMS_WINDOW_S / self._drive.slot_s))
@@ -127,13 +172,20 @@ class DriveCheck:
         # The taper spreads a tone over two bins on either side.
         outside = (hertz < low - 2 * hertz[1]) | (hertz > high + 2 * hertz[1])
         pending = np.concatenate([self._unexamined, volts])
+        # The delayed state may put its power anywhere.
+        unknown_v = _feedback_v(self._drive, self._shape) if self._shape else 0.0
+        allowed = (NEGLIGIBLE * self._limits.max_drive_v) ** 2
         while len(pending) >= size:
             power = 2 * np.abs(np.fft.rfft(taper * pending[:size])) ** 2 / (size * taper @ taper)
-            allowed = (NEGLIGIBLE * self._limits.max_drive_v) ** 2
             if power[outside].sum() > max(OUT_OF_BAND_SHARE * power.sum(), allowed):
                 worst = hertz[outside][np.argmax(power[outside])]
                 offence = f"The drive would have power near {worst:.3g} Hz, outside"
                 raise self._refuse(offence, "band_hz", "Keep the drive inside that band.")
+            least = max(0.0, math.sqrt(power.sum()) - unknown_v) ** 2
+            stray = (math.sqrt(power[outside].sum()) + unknown_v) ** 2
+            if unknown_v and stray > max(OUT_OF_BAND_SHARE * least, allowed):
+                offence = f"The delayed state could add {unknown_v:.3g} V outside"
+                raise self._refuse(offence, "band_hz", "Lower eta.")
             pending = pending[size // 2 :]
         self._unexamined = pending
 
@@ -160,6 +212,49 @@ def headroom(limits: Limits, drive: Drive, low: float, high: float) -> float:
         ((room - math.copysign(1, v) * drive.offset_v) / abs(v) for v in swings if v),
         default=math.inf,
     )
+
+
+def feedback_step_v(drive: Drive) -> float:
+    """The most that the delayed state can add to a step of the output, whatever the input."""
+    if not (loop := drive.feedback):
+        return 0.0
+    state_v = TOLERANCE * drive.feedback_v + loop.error_v
+    return max(_state_step_v(loop, state_v), state_v if loop.parks_at_once else 0.0)
+
+
+def _state_step_v(loop: Feedback, state_v: float) -> float:
+    """In one slot the node covers only a share of the way to its target."""
+    return 2 * (state_v * -math.expm1(-TOLERANCE * loop.theta) + loop.error_v)
+
+
+def _feedback_v(drive: Drive, shape: _Shape) -> float:
+    """The most that the delayed state adds. As |f(u)| <= |u|, a weak loop stays near its input."""
+    if not drive.feedback:
+        return 0.0
+    gain, error_v = TOLERANCE * drive.feedback.eta, drive.feedback.error_v
+    input_v = max(abs(drive.gain_v * j + drive.offset_v) for j in (shape.low, shape.high))
+    weak_v = (gain * input_v + error_v) / (1 - gain) if gain < 1 else math.inf
+    return min(TOLERANCE * drive.feedback_v + error_v, weak_v)
+
+
+def _largest_step_v(drive: Drive, shape: _Shape, may_end: bool) -> float:
+    """A bound on the output's change from one slot to the next, starting from 0 V."""
+    step_v = max(abs(drive.gain_v) * shape.step, abs(drive.gain_v * shape.first + drive.offset_v))
+    if not (loop := drive.feedback):
+        return step_v
+    state_v = _feedback_v(drive, shape)
+    by_size = step_v + _state_step_v(loop, state_v)
+    # Being a low-pass, the node steps no more than its input did, times the steepest slope of f.
+    slope = TOLERANCE * loop.eta * max(1.0, (loop.p - 1) ** 2 / (4 * loop.p))
+    by_slope = (step_v + 2 * loop.error_v) / (1 - slope) if slope < 1 else math.inf
+    park_v = abs(drive.gain_v * shape.last + drive.offset_v) + state_v
+    return max(min(by_size, by_slope), park_v if may_end and loop.parks_at_once else 0.0)
+
+
+def _share(fits: Callable[[float], bool]) -> float:
+    """The largest factor up to 1 that fits, with two significant digits, or 0."""
+    factors = (n / 10**digits for digits in range(2, 8) for n in range(100, 10, -1))
+    return next(filter(fits, factors), 0.0)
 
 
 def _parts(block: Floats, nodes: int) -> list[Floats]:

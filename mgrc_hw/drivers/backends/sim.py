@@ -11,6 +11,7 @@ from mgrc_hw.device import (
     Chunk,
     DeviceInfo,
     Drive,
+    Feedback,
     Finding,
     Floats,
     Knob,
@@ -20,10 +21,11 @@ from mgrc_hw.device import (
 from mgrc_hw.drivers.backend import MAX_DELAY_SLOTS, MAX_THETA, BenchConfig, Table
 from mgrc_hw.masks import MAX_NODES
 from mgrc_hw.physics.loop_kernel import masked_drive
-from mgrc_hw.physics.mackey_glass import Converters, Loop, LoopParameters
+from mgrc_hw.physics.mackey_glass import REST, Converters, Loop, LoopParameters
 from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, peak
 
 CHUNK_STATES = 1 << 16
+NOISE_SIGMAS = 6
 KNOBS = (
     Knob("eta", 0, 10),
     Knob("gamma", 0, 100),
@@ -92,6 +94,9 @@ class Simulator:
     def configure(self, **settings: float) -> Settings:
         self._requested |= settings
         achieved, scale_v = self._achieved(), self._config.scale_v
+        eta, converters = achieved["eta"], self._converters() or Converters()
+        misread = REST + converters.adc_step / 2 + NOISE_SIGMAS * converters.noise
+        errors_v = scale_v * misread, scale_v * converters.dac_step / 2
         return Settings(
             {
                 name: Setting(float(self._requested[name]), float(value), "exact")
@@ -101,7 +106,8 @@ class Simulator:
                 slot_s=achieved["theta"] * self._config.time_constant_s,
                 gain_v=scale_v * achieved["gamma"],
                 offset_v=scale_v * achieved["bias"],
-                feedback_v=scale_v * achieved["eta"] * peak(achieved["p"]),
+                feedback_v=scale_v * eta * peak(achieved["p"]),
+                feedback=Feedback(eta, achieved["p"], achieved["theta"], *errors_v),
             ),
         )
 

@@ -18,12 +18,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from mgrc_hw.device import Channel, Chunk, Drive, Floats, Knob, Limits, Setting, Settings
+from mgrc_hw.device import Channel, Chunk, Drive, Floats, Knob, Setting, Settings
 from mgrc_hw.drivers.backend import MAX_DELAY_SLOTS, MAX_THETA
 from mgrc_hw.drivers.player import BurstPlayer, PlayedCheck, Readings
 from mgrc_hw.drivers.rigs.analog_loop import FIRST_DELAY, NodeTable
 from mgrc_hw.drivers.rigs.rig import Rig, as_chunks, drive_volts
-from mgrc_hw.errors import BadInput, InstrumentFault
+from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
 from mgrc_hw.physics.nonlinearity import peak
 
 LEAD_IN_TIME_CONSTANTS = 12
@@ -136,14 +136,14 @@ class HostLoop(Rig):
             drive = block[index // updates] + line.feedback(len(index))
             ends_slot = index % updates == updates - 1
             burst[:] = np.concatenate([burst[len(drive) :], drive])
-            admit(burst, drive[ends_slot])
+            admit(burst, drive)
             answer = play(burst, len(drive))
             line.push(answer.volts)
             ends = answer.volts[ends_slot]
             yield Readings(ends, math.ceil(answer.clipped * len(ends) / len(drive)), answer.events)
 
     def _limit_check(self, slot_s: float) -> Callable[[Floats, Floats], None]:
-        """A check of a burst, and of the drive at the ends of its new slots.
+        """A check of a burst, and of its new updates against those a slot before.
 
         The guard knew the feedback only by a bound, and nothing of the lead-ins.
         """
@@ -154,16 +154,19 @@ class HostLoop(Rig):
             "the feedback and the lead-ins",
             "Lower eta or gamma, use fewer steps, or check rig.node_gain with mgrc calibrate.",
         )
-        slots = PlayedCheck(
-            Limits(limits.max_drive_v, limits.max_slew_v_per_s),
-            slot_s,
-            "the feedback",
-            "Lower eta or gamma, or raise theta.",
-        )
+        before = np.zeros(self._updates)
 
-        def admit(burst: Floats, at_slot_ends: Floats) -> None:
+        def admit(burst: Floats, fresh: Floats) -> None:
             bursts.admit(burst)
-            slots.admit(at_slot_ends)
+            volts = np.concatenate([before, fresh])
+            slew = np.abs(fresh - volts[: len(fresh)]).max() / slot_s
+            before[:] = volts[len(fresh) :]
+            if slew > (limits.max_slew_v_per_s or math.inf):
+                raise UnsafeDrive(
+                    f"The drive would change by {slew:.3g} V/s, above max_slew_v_per_s = "
+                    f"{limits.max_slew_v_per_s:g} in the bench file, counting the feedback. That "
+                    "was not sent, and the output is parked. Lower eta or gamma, or raise theta."
+                )
 
         return admit
 

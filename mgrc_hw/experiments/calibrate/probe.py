@@ -12,7 +12,7 @@ from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.fit import LoopFit, UnusableRecord, identify
 from mgrc_hw.device import Device, Floats, Limits, Settings
 from mgrc_hw.drivers.calibrated import CalibratedDevice
-from mgrc_hw.drivers.drive_check import headroom
+from mgrc_hw.drivers.drive_check import feedback_step_v, headroom
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
 from mgrc_hw.experiments.overrides import Overrides
 
@@ -113,11 +113,14 @@ def excitation(
         )
     if not limits.max_slew_v_per_s:
         return height * levels, np.ones(length)
-    most = MARGIN * limits.max_slew_v_per_s * drive.slot_s / drive.gain_v
+    step_v = limits.max_slew_v_per_s * drive.slot_s
+    most = MARGIN * max(step_v - feedback_step_v(drive), 0.01 * step_v) / drive.gain_v
     # Each level lasts long enough to be reached. The output starts parked, at 0 V.
     length = max(length, min(math.ceil(height / most), 10 * length))
     ramps = np.repeat(height * levels, length)[: int(slots)]
     last = -drive.offset_v / drive.gain_v
+    if drive.feedback and drive.feedback.parks_at_once:
+        ramps[-math.ceil((height + abs(last)) / most) :] = last
     for slot, target in enumerate(ramps):
         ramps[slot] = last = min(max(target, last - most), last + most)
     return ramps, np.ones(1)
@@ -141,6 +144,9 @@ def _prepare(device: CalibratedDevice) -> Settings:
     allowed_v = min(limits.max_drive_v, limits.max_rms_v or math.inf) / 2
     if "eta" in software and settings.drive.feedback_v > allowed_v:
         settings = device.configure(eta=settings["eta"] * allowed_v / settings.drive.feedback_v)
+    allowed_v = (limits.max_slew_v_per_s or math.inf) * settings.drive.slot_s / 2
+    if "eta" in software and (step_v := feedback_step_v(settings.drive)) > allowed_v:
+        settings = device.configure(eta=settings["eta"] * allowed_v / step_v)
     return settings
 
 
