@@ -1,5 +1,7 @@
 """Start the harness, write its bench file, and follow what happens on the virtual board."""
 
+import os
+import signal
 import subprocess
 import threading
 import tomllib
@@ -26,10 +28,14 @@ FAULTS = (
     "hang",
     "hang-in-tick",
     "hang-in-main",
+    "jam",
+    "stall",
     "unplug",
     "real-time",
 )
-"""Only `hang` has interrupts off. `real-time` stops the harness from waiting for a late host."""
+"""Only `hang` has interrupts off. `jam` holds up the UART's transmitter, and `stall` the processor.
+`real-time` stops the harness from waiting for a late host."""
+BRIDGES = ("ideal", "ftdi", "ch340", "16u2")
 DEFAULTS = {
     "time_constant_s": RIG["time_constant_s"],
     "p": RIG["p"],
@@ -40,7 +46,10 @@ DEFAULTS = {
     "seed": 0.0,
     "offset_codes": 0.0,
     "adc_missing": 0.0,
-    "boot_s": 0.05,
+    "boot_s": 0.1,  # Optiboot listens for 1.4 s, which would only slow the tests
+    "auto_reset": 1.0,
+    "latency_ms": 16.0,
+    "error_rate": 2e-4,
     "junk_bytes": 0.0,
     "patience_s": 30.0,
 }
@@ -57,6 +66,7 @@ class Event(NamedTuple):
 class VirtualBoard:
     bench: Path
     port: str
+    pid: int
     events: list[Event] = field(default_factory=list)
     _changed: threading.Condition = field(default_factory=threading.Condition)
 
@@ -72,6 +82,12 @@ class VirtualBoard:
             raise TimeoutError(f"The virtual board reported no {name!r}.")
         return event
 
+    def press_reset(self) -> None:
+        seen = len(self.events)
+        os.kill(self.pid, signal.SIGUSR1)
+        with self._changed:
+            self._changed.wait_for(lambda: any(e.name == "reset" for e in self.events[seen:]), 60)
+
     def follow(self, lines: IO[str]) -> None:
         for line in lines:
             name, time_s, value = line.split()
@@ -82,7 +98,11 @@ class VirtualBoard:
 
 @contextmanager
 def virtual_board(
-    folder: Path, fault: str = "", firmware: Path | None = None, **options: float
+    folder: Path,
+    fault: str = "",
+    firmware: Path | None = None,
+    bridge: str = "ideal",
+    **options: float,
 ) -> Iterator[VirtualBoard]:
     """The rig of the example bench file. `fault` is NAME@TICK, and strikes once.
 
@@ -92,6 +112,7 @@ def virtual_board(
     name = " ".join(["virtual-mcu", *(f"{key}={value:g}" for key, value in options.items())])
     text = f'name = "{name}"\n{EXAMPLE_BENCH.read_text(encoding="utf-8")}'
     words = [f"{one_of('option', k, DEFAULTS)}={v}" for k, v in (DEFAULTS | options).items()]
+    words.append(f"bridge={one_of('bridge', bridge, BRIDGES)}")
     if fault:
         words.append(_checked(fault))
     command = [str(build_harness()), str(firmware or build_firmware()), *words]
@@ -103,7 +124,7 @@ def virtual_board(
         port = next((line.split()[-1] for line in harness.stdout if line.startswith("port ")), None)
         if port is None:
             raise InstrumentFault("The virtual board did not start; its message is above.")
-        board = VirtualBoard(folder / "virtual-mcu.toml", port)
+        board = VirtualBoard(folder / "virtual-mcu.toml", port, harness.pid)
         follower = threading.Thread(target=board.follow, args=(harness.stdout,), daemon=True)
         follower.start()
         try:
@@ -115,10 +136,21 @@ def virtual_board(
 
 
 @contextmanager
-def serve(folder: Path, fault: str = "", noise_codes: str = "0.5") -> Iterator[Path]:
-    """Yield the bench file. `noise_codes` is the rms noise at the ADC."""
-    noise = number("noise_codes", noise_codes, 0, 4096)
-    with virtual_board(folder, fault, noise_codes=noise) as board:
+def serve(
+    folder: Path,
+    fault: str = "",
+    noise_codes: str = "0.5",
+    bridge: str = "ideal",
+    latency_ms: str = "16",
+) -> Iterator[Path]:
+    """Yield the bench file. `noise_codes` is rms at the ADC, and `latency_ms` an FTDI's timer."""
+    with virtual_board(
+        folder,
+        fault,
+        bridge=bridge,
+        noise_codes=number("noise_codes", noise_codes, 0, 4096),
+        latency_ms=number("latency_ms", latency_ms, 1, 255),
+    ) as board:
         yield board.bench
 
 

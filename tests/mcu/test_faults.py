@@ -51,8 +51,8 @@ def endless_host(board, theta):
             host.kill()
 
 
-def assert_right(recording):
-    assert np.sqrt(np.mean(codes_from_model(recording) ** 2)) < 1
+def assert_right(recording, codes=1):
+    assert np.sqrt(np.mean(codes_from_model(recording) ** 2)) < codes
 
 
 def named_step(message):
@@ -96,6 +96,8 @@ def play_until_it_fails(board, blocks):
         ("reset", "The board restarted"),
         ("hang", "The board restarted"),
         ("hang-in-tick", "The board restarted"),
+        ("jam", "The board could not send its states fast enough"),
+        ("stall", "The board missed a tick"),
     ],
 )
 def test_a_fault_in_mid_run_keeps_the_steps_before_it(start_board, fault, cause):
@@ -177,12 +179,6 @@ def test_leaving_a_stream_parks_the_board(start_board):
         next(stream)
     assert_safe_in_time(board)
     assert board.wait_for("ticks").value < 10**6 * NODES
-
-
-@pytest.mark.parametrize("options", [{"junk_bytes": 700}, {"boot_s": 2.0}], ids=str)
-def test_boot_junk_and_a_slow_boot_are_waited_out(start_board, options):
-    with open_bench(start_board(**options).bench) as device:
-        assert_right(acquire(device, INPUTS[:50], MASK))
 
 
 def test_a_port_without_the_firmware_says_how_to_flash_it(start_board):

@@ -20,6 +20,12 @@
  * tick of 4.1 ms, and below the watchdog's 16 ms. */
 #define HANG_COUNT (F_CPU / 1024 / 100)
 
+#ifndef PULSE
+#define PULSE 1 /* the tests set 0, for boards that still have the firmware of 0.2.0 */
+#endif
+
+static volatile bool pulse_due;
+
 /* Spend a constant plus exactly `cycles`. */
 static inline void wait_cycles(uint8_t cycles)
 {
@@ -88,8 +94,17 @@ ISR(TIMER0_COMPA_vect)
     for (;;) {}
 }
 
+/* Every 16 ms between runs. A host that hears this knows that no bootloader is listening. */
+ISR(TIMER2_OVF_vect)
+{
+    GPIOR0 |= WORK_PENDING;
+    pulse_due = PULSE;
+}
+
 void board_start(uint16_t tick_cycles)
 {
+    TIMSK2 = TCCR2B = 0;
+    pulse_due = false;
     wdt_enable(WDTO_15MS);
     TCCR0B = _BV(CS02) | _BV(CS00);
     OCR0A = HANG_COUNT;
@@ -108,6 +123,8 @@ void board_park(void)
 {
     stop_and_park();
     wdt_disable();
+    TCCR2B = _BV(CS22) | _BV(CS21) | _BV(CS20);
+    TIMSK2 = _BV(TOIE2);
 }
 
 bool board_read(int16_t *reading)
@@ -126,7 +143,7 @@ int main(void)
     MCUSR = 0; /* the watchdog cannot be turned off while its reset flag is set */
     board_park();
 
-    TCCR0A = TCCR1A = 0; /* a bootloader may have used the timers */
+    TCCR0A = TCCR1A = TCCR2A = 0; /* a bootloader may have used the timers */
     uart_begin();
     controller_boot();
 
@@ -141,6 +158,12 @@ int main(void)
             continue;
         if (!TCCR1B && board_sending()) { /* no tick will send it */
             uart_send_byte();
+            continue;
+        }
+        if (pulse_due) {
+            static const uint8_t delimiter = 0;
+            pulse_due = false;
+            board_send(&delimiter, 1);
             continue;
         }
         cli();

@@ -12,6 +12,8 @@
 #define BUFFER_BYTES 16384
 #define INPUT_MARGIN_CYCLES (CLOCK_HZ / 500)  /* time for a frame to arrive and be parsed */
 #define QUIET_CYCLES (CLOCK_HZ / 10 * 3)      /* the board gives up on its host after 0.5 s */
+#define STALE_BYTES 64                        /* what a bridge keeps for the next program */
+#define UNSET_SPEED B50
 #define DAMAGED_BYTE (FRAME_PAYLOAD + 1)
 
 /* One direction. Bytes before `ready` are whole frames, or need no delimiter to go on. */
@@ -38,6 +40,7 @@ const char *cable_plug(void)
         exit(1);
     }
     cfmakeraw(&mode);
+    cfsetspeed(&mode, UNSET_SPEED);
     tcsetattr(port, TCSANOW, &mode);
     close(open(ptsname(port), O_RDWR | O_NOCTTY)); /* from now on, POLLHUP means no host */
     return ptsname(port);
@@ -53,6 +56,17 @@ void cable_unplug(void)
 bool cable_host_present(void)
 {
     return host_present;
+}
+
+/* POLLHUP can miss a quick close and open, but every program sets the port's speed. */
+bool cable_opened(void)
+{
+    struct termios mode;
+    if (tcgetattr(port, &mode) || cfgetospeed(&mode) == UNSET_SPEED)
+        return false;
+    cfsetspeed(&mode, UNSET_SPEED);
+    tcsetattr(port, TCSANOW, &mode);
+    return true;
 }
 
 /* Returns whether the byte completed a good frame, which is then in the lane's parser. */
@@ -104,18 +118,35 @@ static void follow(const struct frame_parser *frame)
     }
 }
 
+/* Whole frames only, so that cable_pulse() falls between two. */
+static size_t deliverable(void)
+{
+    size_t held = bridge_held(), end = to_host.ready;
+    while (end > to_host.start && (end + held > to_host.end || to_host.bytes[end - 1]))
+        end--;
+    return end - to_host.start;
+}
+
+void cable_pulse(void)
+{
+    if (!deliverable() && write(port, "", 1) < 0)
+        report("pulse-lost", 0);
+}
+
 bool cable_exchange(int wait_ms)
 {
     uint8_t bytes[BUFFER_BYTES / 4];
-    ssize_t count = write(port, to_host.bytes + to_host.start, to_host.ready - to_host.start);
+    ssize_t count = host_present ? write(port, to_host.bytes + to_host.start, deliverable()) : 0;
     if (count > 0)
         to_host.start += count;
-    bool blocked = to_host.start < to_host.ready;
+    bool blocked = host_present && deliverable();
     struct pollfd watch[] = {{port, POLLIN | (blocked ? POLLOUT : 0), 0}};
     poll(watch, 1, wait_ms);
     host_present = port >= 0 && !(watch->revents & POLLHUP);
     if (!host_present) {
-        to_host.start = to_host.ready;
+        if (to_host.ready - to_host.start > STALE_BYTES)
+            to_host.start = to_host.ready - STALE_BYTES;
+        while (read(port, bytes, sizeof bytes) > 0) {}
         if (port >= 0)
             poll(NULL, 0, wait_ms); /* POLLHUP cut the wait short */
         return false;
@@ -126,17 +157,24 @@ bool cable_exchange(int wait_ms)
     for (ssize_t i = 0; i < count; i++)
         if (carry(&to_board, bytes[i]))
             follow(&to_board.parser);
+    if (count > 0)
+        chip_hear_host();
     return count > 0;
 }
 
 int cable_take(void)
 {
-    return to_board.start < to_board.ready ? to_board.bytes[to_board.start++] : -1;
+    int byte = -1;
+    while (byte < 0 && to_board.start < to_board.ready)
+        byte = bridge_pass(to_board.bytes[to_board.start++], false);
+    return byte;
 }
 
 void cable_give(uint8_t byte)
 {
-    carry(&to_host, byte);
+    int passed = bridge_pass(byte, true);
+    if (passed >= 0)
+        carry(&to_host, passed);
 }
 
 void cable_damage_inputs(enum damage damage)

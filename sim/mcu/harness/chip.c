@@ -15,8 +15,8 @@ enum { TIMSK1 = 0x6F, TCCR1B = 0x81, RAM_START = 0x100, VECTORS_END = 26 * 4 };
 avr_t *avr;
 
 static uint16_t static_end, halted_address;
-static bool was_reset, slice_over, hung;
-static avr_cycle_count_t boots_at;
+static bool was_reset, slice_over, hung, erased;
+static avr_cycle_count_t listens_at, boots_at;
 
 static void on_reset(avr_io_t *unused)
 {
@@ -64,7 +64,19 @@ void chip_restart(double bootloader_s)
     report("reset", 0);
     avr_reset(avr);
     was_reset = false;
-    boots_at = avr->cycle + (avr_cycle_count_t)((START_UP_S + bootloader_s) * CLOCK_HZ);
+    listens_at = avr->cycle + (avr_cycle_count_t)(START_UP_S * CLOCK_HZ);
+    boots_at = listens_at + (avr_cycle_count_t)(bootloader_s * CLOCK_HZ);
+}
+
+/* Optiboot reads our bytes at another speed, and now and then takes one for the command that
+ * erases the first page. Here that happens every time. */
+void chip_hear_host(void)
+{
+    if (erased || avr->cycle < listens_at || avr->cycle >= boots_at)
+        return;
+    erased = true;
+    report("erased", 0);
+    fprintf(stderr, "harness: the host spoke to the bootloader, which erased the firmware\n");
 }
 
 static void step(void)
@@ -101,7 +113,7 @@ static avr_cycle_count_t slice_elapsed(avr_t *chip, avr_cycle_count_t when, void
 
 void chip_run_slice(avr_cycle_count_t cycles)
 {
-    if (avr->cycle < boots_at) {
+    if (avr->cycle < boots_at || erased) {
         avr->cycle += cycles;
         while (cable_take() >= 0) {}
         return;

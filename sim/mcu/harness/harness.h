@@ -29,6 +29,8 @@ enum place { INTERRUPTS_OFF, IN_TICK, IN_MAIN };
 
 void chip_load(const char *path);
 void chip_restart(double bootloader_s);
+/* The host has sent bytes. If the bootloader is listening, they cost the firmware. */
+void chip_hear_host(void);
 /* Run for this long, or until chip_end_slice() or a reset. */
 void chip_run_slice(avr_cycle_count_t cycles);
 void chip_end_slice(void);
@@ -61,6 +63,17 @@ void uart_reset(void);
 /* Bytes are waiting on the host's side. */
 void uart_wake(void);
 bool uart_busy(void);
+/* Send nothing for this long. */
+void uart_jam(avr_cycle_count_t cycles);
+
+/* bridge.c: the USB serial chip. */
+
+/* `latency_s` is an FTDI's timer. `error_rate` is the share of bytes that the others spoil. */
+void bridge_attach(const char *name, double latency_s, double error_rate);
+/* The byte as it comes out, or -1 if it is lost. */
+int bridge_pass(uint8_t byte, bool to_host);
+/* How many of the latest bytes for the host its driver has not handed over yet. */
+size_t bridge_held(void);
 
 /* cable.c: the pseudo-terminal, what is known of the run from its frames, and their faults. */
 
@@ -69,6 +82,10 @@ enum damage { INTACT, CORRUPT, DROP };
 const char *cable_plug(void);
 void cable_unplug(void);
 bool cable_host_present(void);
+/* A program has opened the port since the last call. */
+bool cable_opened(void);
+/* Show the host a sign of life while emulated time stands still. */
+void cable_pulse(void);
 /* Move bytes both ways, waiting up to `wait_ms` for the host. True if any came from it. */
 bool cable_exchange(int wait_ms);
 /* The next byte from the host, or -1. */

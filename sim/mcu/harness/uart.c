@@ -12,6 +12,7 @@ enum { U2X = 0x02, UDRE = 0x20, RXC = 0x80, TXEN = 0x08, RXEN = 0x10 };
 static avr_int_vector_t received = {.vector = 18, .enable = AVR_IO_REGBIT(UCSR0B, 7)};
 static uint8_t fifo[2], fifo_count, to_send[2], send_count;
 static int arriving = -1;
+static avr_cycle_count_t jammed_until;
 
 static bool is_set_up(uint8_t enable)
 {
@@ -45,6 +46,8 @@ static avr_cycle_count_t byte_arrived(avr_t *chip, avr_cycle_count_t when, void 
 
 static avr_cycle_count_t byte_left(avr_t *chip, avr_cycle_count_t when, void *unused)
 {
+    if (when < jammed_until)
+        return jammed_until;
     cable_give(to_send[0]);
     to_send[0] = to_send[1];
     send_count--;
@@ -105,4 +108,9 @@ void uart_wake(void)
 bool uart_busy(void)
 {
     return arriving >= 0 || send_count;
+}
+
+void uart_jam(avr_cycle_count_t cycles)
+{
+    jammed_until = avr->cycle + cycles;
 }

@@ -12,6 +12,7 @@ from mgrc_hw.device import (
     Chunk,
     DeviceInfo,
     Drive,
+    Feedback,
     Finding,
     Floats,
     Knob,
@@ -20,17 +21,29 @@ from mgrc_hw.device import (
 )
 from mgrc_hw.drivers.backend import BenchConfig
 from mgrc_hw.drivers.backends.mcu import wire
-from mgrc_hw.drivers.backends.mcu.capacity import MAX_TICK_CYCLES, Capacity
 from mgrc_hw.drivers.backends.mcu.link import Link
-from mgrc_hw.drivers.backends.mcu.run import Plan, Run, lookahead
-from mgrc_hw.drivers.backends.mcu.scaling import INT16_MAX, Scaling, split_mask
-from mgrc_hw.drivers.backends.mcu.self_check import check_adc, check_link, check_parking
+from mgrc_hw.drivers.backends.mcu.plan import (
+    INT16_MAX,
+    LATENCY_TIMER,
+    LUMP_FREE_SLOT_S,
+    MAX_TICK_CYCLES,
+    Capacity,
+    Plan,
+    Scaling,
+    split_mask,
+)
+from mgrc_hw.drivers.backends.mcu.run import Run, lookahead
+from mgrc_hw.drivers.backends.mcu.self_check import check_adc, check_link, check_parking, check_soak
 from mgrc_hw.drivers.backends.mcu.wire import MID_CODE, Registers
 from mgrc_hw.errors import InstrumentFault
 from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, peak
 
 DEFAULTS = {"eta": 0.9, "gamma": 0.8, "bias": 0.0, "theta": 0.2, "delay": 100.0, "raw": 0.0}
 SETTLE_TIME_CONSTANTS = 12
+NOISE_CODES = 4
+"""The most that a reading is taken to stray: six standard deviations on a quiet rig."""
+ROUNDING_CODES = 1.25
+"""Half a DAC code each for the mask and the sum, and an eighth each for input and level."""
 MAX_BIAS_SHARE = 0.95
 """Of the DAC's range. An input that cancels a larger bias would not fit in 16 bits."""
 
@@ -98,6 +111,8 @@ class Board:
             max_nodes=longest_delay,
             lookahead=lookahead(board.tick_cycles / board.clock_hz),
         )
+        # The delay line starts with zeros, so the ADC's offset reaches the output as a step.
+        self._misread_codes = NOISE_CODES + abs(link.probe() or 0)
         self._requested: dict[str, float] = {}
         self.configure(
             **{
@@ -109,7 +124,7 @@ class Board:
     def configure(self, **settings: float) -> Settings:
         requested = self._requested | settings
         if requested != self._requested:
-            self._registers, _ = self._link.load(self._to_registers(requested))
+            self._registers = self._link.load(self._to_registers(requested))
             self._requested = requested
         config, scaling, registers = self._config, self._scaling, self._registers
         read_back = {
@@ -126,15 +141,24 @@ class Board:
             for name, value in requested.items()
         }
         # The roundings of reading, mask, input and code add up to less than this.
-        rounding = 2 * scaling.dac_step + scaling.eta(registers.feedback) * scaling.adc_step
+        eta = scaling.eta(registers.feedback)
+        rounding = 2 * scaling.dac_step + eta * scaling.adc_step
+        feedback = Feedback(
+            eta,
+            config.p,
+            read_back["theta"],
+            misread_v=config.scale_v * scaling.adc_step * self._misread_codes,
+            rounding_v=config.scale_v * scaling.dac_step * ROUNDING_CODES,
+            parks_at_once=True,
+        )
         return Settings(
             details,
             Drive(
                 slot_s=registers.tick_cycles / self._identity.clock_hz,
                 gain_v=config.scale_v * read_back["gamma"],
                 offset_v=config.scale_v * read_back["bias"],
-                feedback_v=config.scale_v
-                * (scaling.eta(registers.feedback) * peak(config.p) + rounding),
+                feedback_v=config.scale_v * (eta * peak(config.p) + rounding),
+                feedback=feedback,
             ),
         )
 
@@ -146,7 +170,7 @@ class Board:
         channels, nodes = mask.shape
         held = self._capacity.board_nodes(channels, nodes, registers.delay, registers.tick_cycles)
         levels, weights = split_mask(mask, held)
-        _, queue_bytes = self._link.load(registers._replace(nodes=held), wire.pack(levels))
+        queue_bytes = self._capacity.queue_bytes(held, registers.delay)
         plan = Plan(
             nodes=nodes,
             board_nodes=held,
@@ -155,6 +179,14 @@ class Board:
             state_step=settings["eta"] * self._scaling.adc_step,
             queue_bytes=queue_bytes,
         )
+        if not plan.survives_lumps(self._config.host_latency_s) and self._link.delivers_lumps():
+            theta = self._capacity.theta(LUMP_FREE_SLOT_S * self._identity.clock_hz)
+            raise InstrumentFault(
+                f"The USB adapter on {self._link.port} delivers states in lumps, too far apart for "
+                f"this run. Nothing was driven. {LATENCY_TIMER} Or use theta of at least "
+                f"{theta * 1.01:.3g}."
+            )
+        self._link.load(registers._replace(nodes=held), wire.pack(levels))
         self._settle()
         run = Run(self._link, plan)
         try:
@@ -169,8 +201,8 @@ class Board:
 
     def self_check(self) -> list[Finding]:
         adc = check_adc(self._link)
-        findings = [check_link(self._link), adc]
-        if adc.ok:
+        findings = [check_link(self._link), check_soak(self._link), adc]
+        if all(finding.ok for finding in findings):
             before = self._requested
             try:
                 findings.append(

@@ -1,13 +1,19 @@
-"""The serial port, and the questions that the board answers between runs."""
+"""The serial port, and the questions that the board answers between runs.
+
+A bootloader may take our bytes for an order to erase the firmware, and the board can be reset at
+any time. But it is then deaf for 66 ms, so the host speaks only just after it has heard the board.
+"""
 
 import errno
 import itertools
+import math
 import secrets
 import struct
 import sys
 import time
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import serial
@@ -24,6 +30,15 @@ except ImportError:  # Windows
 POLL_S = 0.05
 REPEAT_S = 0.1
 """How often a question that is safe to ask twice is asked again."""
+FRESH_S = 0.025
+"""How long a sign of life lets us speak. A USB bridge may have held it for 16 ms."""
+STALE_S = 0.05
+"""What comes this soon after opening the port may be from before the reset that this caused."""
+LEAST_BOOT_S = 2.5
+"""Longer than an Arduino's bootloaders listen."""
+BURST, QUESTION_BYTES = 48, 90
+"""Questions this far apart on the wire are answered at the byte rate of the fastest run."""
+LUMP_TRIES = 6
 LOAD_ATTEMPTS = 3
 FLASH = "make -C firmware flash PORT={port}"
 
@@ -41,7 +56,12 @@ class Link:
         """How many times the board has said that it has just started."""
         self._parser = wire.Parser()
         self._unread: deque[Frame | None] = deque()
-        self._bytes_heard = 0
+        self._tail = b""
+        self._read_at = self._alive_at = -math.inf
+        self.pulses = False
+        """Whether the firmware is known to send a delimiter every 16 ms between runs."""
+        self._answered = self._smooth = False
+        self._pieces: list[bytes] | None = None
         # An answer meant for an earlier program on this port must not pass for ours.
         self._tickets = itertools.count(secrets.randbits(30))
         try:
@@ -55,6 +75,10 @@ class Link:
             self._serial.set_low_latency_mode(True)
         if sys.platform == "win32":  # the default holds only 0.1 s of states
             self._serial.set_buffer_size(rx_size=1 << 16)
+
+    @property
+    def may_speak(self) -> bool:
+        return time.monotonic() < self._alive_at + FRESH_S
 
     def close(self) -> None:
         self._serial.close()
@@ -72,19 +96,31 @@ class Link:
         """The frames not yet popped, with None for a damaged one. Waits `POLL_S` for the first."""
         if not self._unread:
             with self._watched():
+                waiting = self._serial.in_waiting
                 data = self._serial.read(1)
                 data += self._serial.read(self._serial.in_waiting)
-            self._bytes_heard += len(data)
-            self._unread.extend(self._parser.feed(data))
-            self.boots += sum(f is not None and f.kind == Message.BOOTED for f in self._unread)
+            if self._pieces is not None:
+                self._pieces.append(data)
+            frames = self._parser.feed(data)
+            self._unread.extend(frames)
+            self.boots += sum(f is not None and f.kind == Message.BOOTED for f in frames)
+            self._tail = (self._tail + data)[-3:]
+            pulse = bool(data) and self._tail == 3 * wire.DELIMITER
+            self.pulses |= pulse
+            now = time.monotonic()
+            if pulse or (frames and frames[-1]):
+                # Bytes that lay waiting may be as old as the last read.
+                self._alive_at = self._read_at if waiting else now
+            self._read_at = now
         return self._unread
 
     def greet(self) -> Identity:
         """Wait out the restart that opening the port may have caused."""
+        time.sleep(STALE_S)
         reply = self._ask(Message.HELLO, Message.IDENTITY, repeat=True)
         flash = FLASH.format(port=self.port)
         if reply is None:
-            heard = "sends something else" if self._bytes_heard else "is silent"
+            heard = "sends something else" if self._tail else "is silent"
             raise InstrumentFault(
                 f"No mgrc_hw firmware answered within timeout_s = {self.timeout_s:g}: {self.port} "
                 f"{heard}. Check that it is the board's port, and flash it: {flash}"
@@ -97,14 +133,14 @@ class Link:
             )
         return Identity.unpack(reply.payload)
 
-    def load(self, registers: Registers, mask: bytes = b"") -> tuple[Registers, int]:
-        """Set up a run. Returns the board's registers and the size of its receive queue."""
+    def load(self, registers: Registers, mask: bytes = b"") -> Registers:
+        """Set up a run. Returns the board's registers."""
         for _ in range(LOAD_ATTEMPTS):
             reply = self._ask(Message.CONFIGURE, Message.SETTINGS, wire.REGISTERS.pack(*registers))
             if reply and self._upload(mask):
-                *echo, queue_bytes = struct.unpack(f"{wire.REGISTERS.format}H", reply.payload)
-                if Registers(*echo) == registers:
-                    return Registers(*echo), queue_bytes
+                echo = Registers(*wire.REGISTERS.unpack_from(reply.payload))
+                if echo == registers:
+                    return echo
         raise self._unanswered("did not confirm its settings and mask")
 
     def probe(self) -> int | None:
@@ -120,6 +156,47 @@ class Link:
         with suppress(PortLost):
             return self._ask(Message.STOP, Message.STOPPED, repeat=True) is not None
         return False
+
+    def burst(self) -> list[bytes]:
+        """Load the link both ways with `BURST` questions. Returns the bytes of each read."""
+        questions = b"".join(
+            self.frame(Message.HELLO, 0, secrets.token_bytes(wire.MAX_PAYLOAD)).rjust(
+                QUESTION_BYTES, wire.DELIMITER
+            )
+            for _ in range(BURST)
+        )
+        self.await_life()
+        pieces: list[bytes] = []
+        self._pieces = pieces
+        try:
+            with ThreadPoolExecutor(1) as writer:  # on Windows a write waits for the wire
+                written = writer.submit(self.write, questions)
+                while not written.done():
+                    self.read().clear()
+                written.result()
+            self.probe()  # its answer comes last
+        finally:
+            self._pieces = None
+        return pieces
+
+    def delivers_lumps(self) -> bool:
+        """Whether a steady stream is held back. A busy computer looks so too, but not each time."""
+        for _ in range(LUMP_TRIES):
+            if self._smooth:
+                break
+            sizes = [len(piece) for piece in self.burst()]
+            self._smooth = max(sizes) < 0.75 * sum(sizes)
+        return not self._smooth
+
+    def await_life(self) -> None:
+        """Return when no bootloader can be listening. Whatever arrives meanwhile is skipped."""
+        deadline = time.monotonic() + max(LEAST_BOOT_S, self.timeout_s)
+        while not self.may_speak and time.monotonic() < deadline:
+            with self._watched():
+                # Firmware of 0.2.0 and before has no pulse, so its last answer has to do.
+                if self._answered and not (self.pulses or self._serial.in_waiting):
+                    return
+            self.read().clear()
 
     def _upload(self, mask: bytes) -> bool:
         for start in range(0, len(mask), wire.MAX_PAYLOAD):
@@ -140,10 +217,13 @@ class Link:
     ) -> Frame | None:
         """Skip whatever else arrives. None if the board refuses, or does not answer in time."""
         position = next(self._tickets) if position is None else position
+        self.await_life()
         now = ask_at = time.monotonic()
         deadline = now + (self.timeout_s if repeat else self.timeout_s / LOAD_ATTEMPTS)
+        self._answered = asked = False
         while now < deadline:
-            if now >= ask_at:
+            if not asked or (now >= ask_at and self.may_speak):
+                asked = True
                 # The delimiter in front ends any half frame that the board is holding.
                 self.write(wire.DELIMITER + self.frame(question, position, payload))
                 ask_at = now + REPEAT_S if repeat else deadline
@@ -157,8 +237,10 @@ class Link:
                 if frame.kind == answer and (
                     frame.position == position or answer == Message.STOPPED
                 ):
+                    self._answered = True
                     return frame
                 if frame.kind == Message.STOPPED and frame.sequence == self.sequence and not repeat:
+                    self._answered = True
                     return None
         return None
 

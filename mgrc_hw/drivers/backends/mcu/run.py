@@ -4,27 +4,29 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from mgrc_hw.device import Chunk, Floats
 from mgrc_hw.drivers.backends.mcu import wire
-from mgrc_hw.drivers.backends.mcu.capacity import INPUTS_PER_FRAME, STOP_BYTES
 from mgrc_hw.drivers.backends.mcu.link import POLL_S, Link, PortLost
+from mgrc_hw.drivers.backends.mcu.plan import (
+    INPUT_FIFO,
+    INPUTS_PER_FRAME,
+    QUEUED_S,
+    STOP_BYTES,
+    Plan,
+)
 from mgrc_hw.drivers.backends.mcu.wire import Frame, Message, Reason
 from mgrc_hw.errors import InstrumentFault
 
-INPUT_FIFO = 32
-QUEUED_S = 0.25
-"""The most drive that waits in the board's queue, and so the longest that a STOP waits."""
 HEARTBEAT_S = 0.1
 CHUNK_S = 0.5
 AHEAD_S = 2.0
 """How far beyond the board's own buffers inputs are asked for."""
 WORDS_AT_ONCE = 4096
 
-CABLE = "Use a shorter USB cable without a hub, and close any other program on the port."
+CABLE = "Close any other program on the port, and run mgrc check, which tests the USB link."
 BUSY = "Close busy programs, supply the inputs sooner, or raise theta."
 CAUSES = {
     Reason.ASKED: ("Another program interrupted the board", "Close it, and run again."),
@@ -41,21 +43,6 @@ CAUSES = {
     Reason.NO_ADC: ("The ADC did not answer", "Check its supply and its wires to D9, D12 and D13."),
 }
 RESTARTED = ("The board restarted", "Check its power supply and its reset line.")
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A run that the board has been set up for."""
-
-    nodes: int
-    board_nodes: int
-    """Slots that the board plays for each input word: `nodes`, or 1 if the host masks."""
-    weights: Floats
-    """(channels, words a step): inputs @ weights gives the words."""
-    slot_s: float
-    state_step: float
-    """x for one ADC code."""
-    queue_bytes: int
 
 
 class _Broken(Exception):
@@ -79,7 +66,6 @@ class Run:
         self._boots = link.boots
 
         # The rest belongs to the thread.
-        self._window = INPUT_FIFO + int(QUEUED_S / plan.slot_s / plan.board_nodes)
         self._words, self._states = bytearray(), bytearray()
         self._unparsed: deque[tuple[int, int]] = deque()
         """The sequence number and length of each frame that may still be in the board's queue."""
@@ -156,8 +142,11 @@ class Run:
     def _converse(self) -> None:
         # Silence is counted in reads, so that time spent suspended is not blamed on the board.
         empty_reads = 0
+        self._link.await_life()
         while not (self._parked or self._cancelled.is_set()):
-            self._send()
+            # Before its first states, a board without a pulse has nothing to say.
+            if self._link.may_speak or not (self._link.pulses or self._slots):
+                self._send()
             frames = self._link.read()
             starved = not self._inputs_ended and not self._inbox and not self._words
             empty_reads = 0 if frames or starved else empty_reads + 1
@@ -190,12 +179,12 @@ class Run:
     def _send(self) -> None:
         """Write all that the credit allows. The heartbeat runs on the board's time, not ours."""
         due = (self._slots - self._slots_at_last_send) * self._plan.slot_s >= HEARTBEAT_S
-        batch = min(INPUTS_PER_FRAME, self._window // 4)
+        window, batch = self._plan.window, self._plan.batch
         frames: list[bytes] = []
         while self._credit >= wire.OVERHEAD:
             self._convert()
             waiting = len(self._words) // 2
-            room = self._window - (self._words_sent - self._slots // self._plan.board_nodes)
+            room = window - (self._words_sent - self._slots // self._plan.board_nodes)
             count = min(INPUTS_PER_FRAME, waiting, room, (self._credit - wire.OVERHEAD) // 2)
             if self._inputs_ended and not waiting and not self._end_sent:
                 kind, self._end_sent = Message.END, True

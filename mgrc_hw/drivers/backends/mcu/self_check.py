@@ -8,12 +8,17 @@ from itertools import islice
 import numpy as np
 
 from mgrc_hw.device import Device, Finding, Floats
-from mgrc_hw.drivers.backends.mcu.link import Link
+from mgrc_hw.drivers.backends.mcu import wire
+from mgrc_hw.drivers.backends.mcu.link import BURST, Link
+from mgrc_hw.drivers.backends.mcu.plan import LATENCY_TIMER
 from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.errors import UnsafeDrive
 
 PROBES = 21
 SLOW_ROUND_TRIP_S = 0.1
+SOAK_BURSTS = 40
+LOSES = "A CH340 bridge, which most Nano clones have, does that under two-way load."
+ALTERS = "The stock firmware of an Uno's 16U2 bridge does that at this speed."
 TEST_DRIVE_SHARE = 0.15
 """Of max_drive_v."""
 TEST_DRIVE_S = 5.0
@@ -37,6 +42,32 @@ def check_link(link: Link) -> Finding:
         f"(the slowest of {PROBES}: {max(times_s) * 1e3:.1f} ms).",
         "Plug the board straight into the computer, and close busy programs.",
     )
+
+
+def check_soak(link: Link) -> Finding:
+    """Load the link in both directions at once, with the output parked."""
+    heard = b"".join(piece for _ in range(SOAK_BURSTS) for piece in link.burst())
+    pieces = [piece for piece in heard.split(wire.DELIMITER) if piece]
+    frames = wire.Parser().feed(heard + wire.DELIMITER)
+    asked = SOAK_BURSTS * BURST
+    missing = asked - sum(f is not None and f.kind == wire.Message.IDENTITY for f in frames)
+    if missing:
+        length = statistics.mode(map(len, pieces))
+        damaged = [len(piece) for piece, frame in zip(pieces, frames, strict=True) if not frame]
+        if not damaged:
+            how, cause = "never reached the board whole", "A CH340 or 16U2 bridge can do that."
+        elif 2 * damaged.count(length) > len(damaged):
+            how, cause = "failed, with bytes altered", ALTERS
+        else:
+            how, cause = "failed, with bytes lost", LOSES
+        remedy = (
+            f"{cause} Try a short cable without a hub. If that does not help, wire an FTDI or "
+            "CP2102 adapter to D0 and D1, or use a board that has one."
+        )
+        return Finding("soak", False, f"{missing:,} of {asked:,} exchanges {how}.", remedy)
+    if link.delivers_lumps():
+        return Finding("soak", False, "The USB adapter delivers in lumps.", LATENCY_TIMER)
+    return Finding("soak", True, f"{asked:,} exchanges under two-way load came through whole.")
 
 
 def check_adc(link: Link) -> Finding:
