@@ -82,5 +82,9 @@ def set_attribute(driver: Driver, request: Any) -> None:
             task.buffer_size = request.value
         case ni.EXPORTSIGNAL_ATTRIBUTE_SAMP_CLK_OUTPUT_TERM:
             task.exported_to = request.value
+        case ni.TIMING_ATTRIBUTE_DELAY_FROM_SAMP_CLK_DELAY if task.model.delays_conversion:
+            task.delay_s = request.value
+        case ni.TIMING_ATTRIBUTE_DELAY_FROM_SAMP_CLK_DELAY_UNITS | ni.TIMING_ATTRIBUTE_AI_CONV_RATE:
+            pass
         case _:
             raise DriverError(Code.ATTRIBUTE_NOT_SUPPORTED_IN_TASK_CONTEXT)

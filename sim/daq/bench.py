@@ -17,9 +17,14 @@ CLOCKS = ("virtual", "real")
 
 @contextmanager
 def running(
-    plant: Plant, card: str = "PCIe-6363", lag: int = 1, clock: str = "virtual", seed: int = 0
+    plant: Plant,
+    card: str = "PCIe-6363",
+    lag: int = 1,
+    clock: str = "virtual",
+    seed: int = 0,
+    caught: float = 0.0,
 ) -> Iterator[Server]:
-    hardware = Hardware(MODELS[one_of("card", card, MODELS)], plant, lag, seed)
+    hardware = Hardware(MODELS[one_of("card", card, MODELS)], plant, lag, seed, caught)
     server = Server(Driver(hardware, realtime=one_of("clock", clock, CLOCKS) == "real"))
     server.start()
     try:
@@ -54,12 +59,14 @@ def serve(
     eta: str | None = None,
     gamma: str | None = None,
     seed: str = "0",
+    caught: str = "0",
 ) -> Iterator[Path]:
     """`plant=node` is the host-closed loop. `eta` and `gamma` turn the analog loop's knobs."""
     if not lag.isdecimal() or int(lag) > 1000:
         raise BadInput(f"lag must be a whole number of samples up to 1000, not {lag!r}.")
     wired = make_plant(plant, eta=eta, gamma=gamma)
-    with running(wired, card, int(lag), clock, int(number("seed", seed, 0, 2**32))) as server:
+    flaws = int(number("seed", seed, 0, 2**32)), number("caught", caught, 0, 1)
+    with running(wired, card, int(lag), clock, *flaws) as server:
         path = folder / "virtual-daq.toml"
         path.write_text(bench_text(server, wired), encoding="utf-8")
         yield path

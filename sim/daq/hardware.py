@@ -17,6 +17,8 @@ CIRCUIT_NOISE_V = 200e-6
 """RMS, of the converter and of the circuit with its leads. No range makes the second smaller."""
 LONGEST_IDLE_S = 0.2
 """More of a pause than this is not worth integrating."""
+PARTS = 8
+"""Of a sample, where a conversion falls between two edges."""
 REMEMBERED = 1 << 16
 _PLANT, _OUTPUT = 0, 1
 _WIRING = {"ai0": _PLANT, "ai1": _OUTPUT, "_ao0_vs_aognd": _OUTPUT}
@@ -24,20 +26,25 @@ _CLOCK_WIRE = (f"/{DEVICE}/PFI4".casefold(), f"/{DEVICE}/PFI0".casefold())
 
 
 class Hardware:
-    def __init__(self, model: Model, plant: Plant, lag: int, seed: int = 0) -> None:
-        self.model, self._plant = model, plant
+    def __init__(
+        self, model: Model, plant: Plant, lag: int, seed: int = 0, caught: float = 0.0
+    ) -> None:
+        self.model, self._plant, self._lag = model, plant, lag
+        self.caught = caught
+        """The share of the output's step that is there when the input converts after an edge."""
         self.output_v = 0.0
         """What ao0 holds, whether or not a task runs."""
         self.played = np.empty(0)
         """The last voltages that ao0 was set to."""
-        self._in_flight = np.zeros((lag, 2))
+        self._in_flight = np.zeros((max(lag - 1, 0), 2))
+        self._settled = np.zeros((1, 2))
         self._rng = np.random.default_rng(seed)
 
     def advance(self, seconds: float, output: Task | None, reading: Task | None) -> None:
         """Let time pass for the tasks that are ticking."""
         if output:
             volts = output.generate(output.ticks_in(seconds))
-            signals = self._play(volts, output)
+            signals = self._play(volts, output, reading.delay_s if reading else 0.0)
             busy_s = len(volts) / output.rate_hz
             if reading and not reading.source and len(volts):
                 # On its own clock, the input slips against the output.
@@ -53,7 +60,7 @@ class Hardware:
             self._convert(self._respond(held, 1 / reading.rate_hz), reading)
         elif seconds > 1e-9:
             held = np.array([self.output_v])
-            self._in_flight[:] = self._respond(held, min(seconds, LONGEST_IDLE_S))
+            self._in_flight[:] = self._settled = self._respond(held, min(seconds, LONGEST_IDLE_S))
 
     def set_output(self, volts: Floats, channel: Channel) -> Floats:
         """The DAC's codes for these voltages, of which it keeps the last."""
@@ -69,9 +76,15 @@ class Hardware:
     def read_now(self, task: Task) -> Floats:
         return self._scans(self._respond(np.array([self.output_v]), 1e-4), task)[0]
 
-    def _play(self, volts: Floats, output: Task) -> Floats:
-        """What the ADC sees at each clock edge: it converts before the DAC has moved."""
-        signals = self._respond(self.set_output(volts, output.channels[0]), 1 / output.rate_hz)
+    def _play(self, volts: Floats, output: Task, delay_s: float) -> Floats:
+        """What the ADC sees `delay_s` after each edge. With no lag, that is a sample's end."""
+        parts = PARTS if delay_s or self.caught else 1
+        held = np.repeat(self.set_output(volts, output.channels[0]), parts)
+        ends = np.vstack([self._settled, self._respond(held, 1 / output.rate_hz / parts)])
+        self._settled = ends[-1:]
+        after = (delay_s * output.rate_hz * parts or self.caught) if self._lag else parts
+        at = parts * np.arange(len(volts)) + after
+        signals = np.column_stack([np.interp(at, np.arange(len(ends)), wire) for wire in ends.T])
         signals = np.concatenate([self._in_flight, signals])
         self._in_flight = signals[len(volts) :].copy()
         return signals[: len(volts)]

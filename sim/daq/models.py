@@ -21,6 +21,7 @@ class Model:
     """Whether the input can take the output's clock inside the card."""
     exports_clock: bool = True
     internal_channels: bool = True
+    delays_conversion: bool = True
 
 
 _TEN = ((-10.0, 10.0),)

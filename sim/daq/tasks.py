@@ -35,6 +35,8 @@ class Task:
     """None for a task that works on demand."""
     source: str = ""
     exported_to: str = ""
+    delay_s: float = 0.0
+    """From a clock edge to the conversion."""
     continuous: bool = False
     samples: int = 1000
     buffer_size: int | None = None
@@ -80,7 +82,7 @@ class Task:
         else:
             count = len(self.channels)
             ceiling = model.ai_single_hz if count == 1 else model.ai_multi_hz / count
-            if self.rate_hz > ceiling * (1 + 1e-9):
+            if self.rate_hz * (1 / ceiling + self.delay_s) > 1 + 1e-9:
                 raise DriverError(Code.SAMPLE_RATE_NUM_CHANS_CONVERT_PERIOD_COMBO)
 
     def check_routes(self) -> None:

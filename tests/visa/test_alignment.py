@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mgrc_hw.drivers.backends.visa.alignment import align, values_at
-from mgrc_hw.drivers.backends.visa.scope import Trace
+from mgrc_hw.drivers.backends.visa.scope_models import Trace
 
 DRIVES = {
     "random": lambda rng, k: rng.uniform(-1, 1, len(k)),

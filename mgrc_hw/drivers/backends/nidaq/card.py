@@ -7,17 +7,15 @@ from dataclasses import dataclass, replace
 
 import nidaqmx
 import numpy as np
-from nidaqmx.constants import AcquisitionType, RegenerationMode, TaskMode
+from nidaqmx.constants import AcquisitionType, DigitalWidthUnits, RegenerationMode, TaskMode
 from nidaqmx.constants import TerminalConfiguration as Terminals
 from nidaqmx.errors import DaqError, DaqWarning, Error
 from nidaqmx.stream_readers import AnalogSingleChannelReader
 from nidaqmx.stream_writers import AnalogSingleChannelWriter
 
 from mgrc_hw.device import Floats, Limits
-from mgrc_hw.drivers.backends.nidaq.abilities import ask
-from mgrc_hw.drivers.backends.nidaq.card_table import CardTable
-from mgrc_hw.drivers.backends.nidaq.faults import explain
-from mgrc_hw.drivers.backends.nidaq.link import Link
+from mgrc_hw.drivers.backends.nidaq import CardTable
+from mgrc_hw.drivers.backends.nidaq.link import Link, ask, explain
 from mgrc_hw.drivers.drive_check import NEGLIGIBLE
 from mgrc_hw.errors import InstrumentFault
 
@@ -115,8 +113,17 @@ class Card:
         timing.cfg_samp_clk_timing(rate_hz, sample_mode=AcquisitionType.FINITE, samps_per_chan=2)
         return float(timing.samp_clk_rate)
 
-    def clocked(self, source: Input, rate_hz: float, samples: int, continuous: bool) -> "Clocked":
-        """Tasks for `samples` at a time, or for an endless stream through such a buffer."""
+    def lead_s(self, rate_hz: float) -> float:
+        """How long before an edge a late conversion starts. The card rounds that time."""
+        return max(1.2 * self.abilities.conversion_s, 0.005 / rate_hz)
+
+    def clocked(
+        self, source: Input, rate_hz: float, samples: int, continuous: bool, late: bool = False
+    ) -> "Clocked":
+        """Tasks for `samples` at a time, or for an endless stream through such a buffer.
+
+        With `late`, the input converts just before each clock edge instead of just after it.
+        """
         mode = AcquisitionType.CONTINUOUS if continuous else AcquisitionType.FINITE
         output, reading = self._output_task(), self._input_task(source)
         output.timing.cfg_samp_clk_timing(rate_hz, sample_mode=mode, samps_per_chan=samples)
@@ -127,6 +134,10 @@ class Card:
         reading.timing.cfg_samp_clk_timing(
             rate_hz, self.abilities.clock, sample_mode=mode, samps_per_chan=samples
         )
+        if late:
+            reading.timing.ai_conv_rate = 1 / self.abilities.conversion_s
+            reading.timing.delay_from_samp_clk_delay_units = DigitalWidthUnits.SECONDS
+            reading.timing.delay_from_samp_clk_delay = 1 / rate_hz - self.lead_s(rate_hz)
         if continuous:
             reading.in_stream.input_buf_size = 2 * samples
         for task in (output, reading):

@@ -1,21 +1,55 @@
-"""The way to the driver, on this computer or over gRPC, and the tasks that are open on it."""
+"""The way to the driver, on this computer or over gRPC: its tasks, its cards and its errors."""
 
 import hashlib
 import platform
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import grpc
 import nidaqmx
-from nidaqmx.errors import DaqError, DaqWarning
+from nidaqmx.errors import (
+    DaqError,
+    DaqNotFoundError,
+    DaqNotSupportedError,
+    DaqWarning,
+    RpcError,
+)
 from nidaqmx.system import Device, System
 
-from mgrc_hw.drivers.backends.nidaq.card_table import CardTable
+from mgrc_hw.drivers.backends.nidaq import CardTable, device_of
+from mgrc_hw.errors import InstrumentFault
 
 Role = Literal["ao", "ai"]
 FIRST_WARNING = 200_000
+_SUITABLE = "Use a card with clocked, bipolar outputs, such as an M or X Series."
+_BUSY = "Close other programs, raise card.buffer_s, or use longer slots or less oversampling."
+_CLOCK = "or wire the clock between two PFI terminals and name them in card.clock_out and clock_in."
+_BY_CODE = {
+    (-200290, -200621, -200016, -200018): f"The card's output ran out of samples{{code}}. {_BUSY}",
+    (-200279, -200361, -200010): f"The card's input overran, and lost samples{{code}}. {_BUSY}",
+    (-200284, -200292, -200560, -200278): (
+        "The card timed out{code}. Check its cable and that its sample clock arrives "
+        "(card.clock_in), or raise card.timeout_s."
+    ),
+    (-200081, -200332, -200019): (
+        "The card cannot sample this fast{code}. Use longer slots or lower card.oversample."
+    ),
+    (-89136, -89120): f"The card cannot route its clock so{{code}}. Use an X Series card, {_CLOCK}",
+    (-50103,): (
+        "Another program is using the card{code}. Close it, and any test panel of NI MAX, or "
+        "reset the device there."
+    ),
+    (-200220, -88705, -88708, -88709, -50405, -201003): (
+        "The card is no longer there{code}. Check its cable and power, and look for it in NI MAX."
+    ),
+    (-200077, -200452): (
+        "The card refused a setting{code}: {text} Check card.terminals and the other keys of "
+        "[card] against its manual."
+    ),
+}
 
 
 class Link:
@@ -73,3 +107,104 @@ class _Vigilance(grpc.UnaryUnaryClientInterceptor):
         if call.exception() is None and call.result().status >= FIRST_WARNING:
             warnings.warn(DaqWarning("", call.result().status), stacklevel=1)
         return call
+
+
+@dataclass(frozen=True)
+class Abilities:
+    identity: str
+    min_rate_hz: float
+    max_rate_hz: float
+    conversion_s: float
+    output_range_v: float
+    """The narrowest that holds `max_drive_v`, or else the widest."""
+    clock: str
+    """The terminal that the input takes its sample clock from."""
+
+
+def ask(link: Link, table: CardTable, max_drive_v: float) -> Abilities:
+    _require_channels(link, table)
+    writer, reader = (link.device(device_of(name)) for name in (table.output, table.input))
+    card = f"{writer.name} ({writer.product_type})"
+    if writer.is_simulated or reader.is_simulated:
+        raise InstrumentFault(
+            f"{card} is simulated in NI MAX, so it makes its readings up. Name a real card, or "
+            "use --bench sim."
+        )
+    if not writer.ao_samp_clk_supported:
+        raise InstrumentFault(f"{card} has no hardware-timed output. {_SUITABLE}")
+    limits = writer.ao_voltage_rngs
+    ranges = sorted(min(-low, high) for low, high in zip(limits[::2], limits[1::2], strict=True))
+    if not ranges or ranges[-1] <= 0:
+        raise InstrumentFault(f"{card} cannot put out negative voltages. {_SUITABLE}")
+    if table.input_range_v > (widest := max(reader.ai_voltage_rngs)):
+        raise InstrumentFault(
+            f"{reader.name} reads up to {widest:g} V. Lower card.input_range_v to that or less."
+        )
+    clock = table.clock_in or f"/{writer.name}/ao/SampleClock"
+    if not table.clock_in and clock.casefold() not in map(str.casefold, writer.terminals):
+        raise InstrumentFault(
+            f"{card} cannot share its output's clock with its input. {_SUITABLE} In a CompactDAQ "
+            'chassis, set card.clock_in = "/cDAQ1/ao/SampleClock".'
+        )
+    return Abilities(
+        identity=f"NI {writer.product_type} (serial {writer.serial_num:X})",
+        min_rate_hz=writer.ao_min_rate,
+        max_rate_hz=min(writer.ao_max_rate, reader.ai_max_single_chan_rate),
+        conversion_s=1 / reader.ai_max_single_chan_rate,
+        output_range_v=next((volts for volts in ranges if volts >= max_drive_v), ranges[-1]),
+        clock=clock,
+    )
+
+
+def _require_channels(link: Link, table: CardTable) -> None:
+    devices = link.device_names()
+    for key in ("output", "input", "loopback"):
+        if (name := getattr(table, key)) is None:
+            continue
+        if device_of(name).casefold() not in map(str.casefold, devices):
+            raise InstrumentFault(
+                f"NI-DAQmx has no device {device_of(name)}; it has {', '.join(devices) or 'none'}. "
+                f"Plug the card in, or give card.{key} the name that NI MAX shows."
+            )
+        device = link.device(device_of(name))
+        known = device.ao_physical_chans if key == "output" else device.ai_physical_chans
+        names = known.channel_names
+        if name.casefold() not in map(str.casefold, names):
+            choice = f"from {names[0]} to {names[-1]}" if names else "on another device"
+            raise InstrumentFault(f"There is no channel {name}. Choose a card.{key} {choice}.")
+
+
+def explain(error: Exception, table: CardTable) -> str:
+    if isinstance(error, DaqNotFoundError | DaqNotSupportedError):
+        return (
+            "The NI-DAQmx driver is not installed on this computer. Install it (python -m nidaqmx "
+            "installdriver), or name a computer that has it in card.server."
+        )
+    if isinstance(error, RpcError):
+        return _explain_link(error, table)
+    if isinstance(error, DaqWarning):
+        return (
+            f"The card warned {error.error_type.name} (NI warning {error.error_code}), so its "
+            "readings cannot be trusted. Use longer slots or lower card.oversample."
+        )
+    code = error.error_code if isinstance(error, DaqError) else None
+    sentence = next(
+        (sentence for codes, sentence in _BY_CODE.items() if code in codes),
+        "NI-DAQmx failed{code}: {text} Run the device's self-test in NI MAX.",
+    )
+    text = " ".join(str(error).partition("Status Code")[0].split()).rstrip(".") + "."
+    return sentence.format(code=f" (NI error {code})" if code else "", text=text)
+
+
+def _explain_link(error: RpcError, table: CardTable) -> str:
+    server = f"The NI gRPC device server at {table.server}"
+    match error.rpc_code:
+        case grpc.StatusCode.DEADLINE_EXCEEDED:
+            return (
+                f"{server} was more than {table.timeout_s:g} s late with a reply. Check the "
+                "network and that computer's load, or raise card.timeout_s."
+            )
+        case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.CANCELLED:
+            return f"{server} cannot be reached. Check that it runs, the network, and card.server."
+        case _:
+            return f"{server} failed: {error.description.rstrip('.')}. Update or restart it."

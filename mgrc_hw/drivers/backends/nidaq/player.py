@@ -9,8 +9,13 @@ import numpy as np
 
 from mgrc_hw.device import Event, Finding, Floats
 from mgrc_hw.drivers.backends.nidaq.card import LONGEST_TRANSFER, Card, transfer_samples
-from mgrc_hw.drivers.backends.nidaq.loopback import Echo, echoes
-from mgrc_hw.drivers.backends.nidaq.self_check import check_card
+from mgrc_hw.drivers.backends.nidaq.loopback import (
+    STALE,
+    STALE_REMEDY,
+    Sampling,
+    check_card,
+    find_sampling,
+)
 from mgrc_hw.drivers.player import PlayerInfo, Readings, ramp_down
 from mgrc_hw.errors import InstrumentFault
 
@@ -23,7 +28,7 @@ LEAST_PIECES = 4
 class DaqPlayer:
     def __init__(self, card: Card) -> None:
         self._card, self._table = card, card.table
-        self._echoes: dict[float, list[Echo]] = {}
+        self._samplings: dict[float, Sampling] = {}
         abilities, oversample = card.abilities, card.table.oversample
         buffered = card.table.buffer_s * abilities.max_rate_hz + LEAST_PIECES * LONGEST_TRANSFER
         self.info = PlayerInfo(
@@ -52,7 +57,7 @@ class DaqPlayer:
     @contextmanager
     def bursts(self, slots: int) -> Iterator[Callable[[Floats, int], Readings]]:
         card, oversample = self._card, self._table.oversample
-        lag, events = self._lag(restarts=True)
+        lag, late, events = self._lag(restarts=True)
         fade = ramp_down(card.limits.max_drive_v, self._slot_s, card.limits)
         fade /= card.limits.max_drive_v
         end = (len(fade) + slots) * oversample + lag
@@ -70,7 +75,9 @@ class DaqPlayer:
 
         with card.parked_afterwards():
             with card.calls():
-                tasks = card.clocked(card.input, self._rate_hz, samples, continuous=False)
+                tasks = card.clocked(
+                    card.input, self._rate_hz, samples, continuous=False, late=late
+                )
             yield burst
 
     def self_check(self) -> list[Finding]:
@@ -81,8 +88,8 @@ class DaqPlayer:
 
     def _stream(self, blocks: Iterable[Floats]) -> Generator[Readings, None, None]:
         card, oversample = self._card, self._table.oversample
-        lag, events = self._lag(restarts=False)
-        size = 2 * oversample * max(lag, transfer_samples(self._rate_hz) // (2 * oversample))
+        lag, late, events = self._lag(restarts=False)
+        size = 2 * oversample * max(1, lag, transfer_samples(self._rate_hz) // (2 * oversample))
         depth = max(LEAST_PIECES, math.ceil(self._table.buffer_s * self._rate_hz / size))
         wanted, last = 0, math.inf
 
@@ -101,7 +108,9 @@ class DaqPlayer:
         pieces, done = _regrouped(samples(), size), 0
         with card.parked_afterwards():
             with card.calls():
-                tasks = card.clocked(card.input, self._rate_hz, depth * size, continuous=True)
+                tasks = card.clocked(
+                    card.input, self._rate_hz, depth * size, continuous=True, late=late
+                )
                 for piece in islice(pieces, depth):
                     tasks.write(piece)
                 tasks.start()
@@ -121,32 +130,27 @@ class DaqPlayer:
         clipped = (np.abs(ends) >= FULL_SCALE * self._card.input.range_v).any(axis=1)
         return Readings(ends.mean(axis=1), int(clipped.sum()), events)
 
-    def _lag(self, restarts: bool) -> tuple[int, tuple[Event, ...]]:
-        """The lag at the present rate, and the event by which a session remembers it."""
-        source = self._card.loopback
+    def _lag(self, restarts: bool) -> tuple[int, bool, tuple[Event, ...]]:
+        """The lag at the present rate, whether to convert late, and a session's record of both."""
+        source, late = self._card.loopback, False
         if self._table.lag_samples:
-            lag, how = self._table.lag_samples, "as the bench file states"
+            lag, how = self._table.lag_samples, "as the bench file states."
         elif source is None:
-            lag, how = 1, "as NI gives for one channel; there is no loopback to measure it on"
+            lag, how = 1, "as NI gives for one channel; there is no loopback to measure it on."
         else:
-            first, second = self._echoes.get(self._rate_hz) or echoes(
-                self._card, source, self._rate_hz
-            )
-            if not first.heard:
+            rate_hz = self._rate_hz
+            found = self._samplings.get(rate_hz) or find_sampling(self._card, source, rate_hz)
+            if not found.echo.heard:
                 raise InstrumentFault(
                     f"{source.name} does not follow {self._table.output}, so the lag is unknown. "
                     "The output is parked. Check the loopback wire and the output's load, or "
                     "state card.lag_samples."
                 )
-            if restarts and not second.repeats(first):
-                raise InstrumentFault(
-                    "A restarted task plays old or shifted samples on this card, so a host-closed "
-                    "loop would be wrong. The output is parked. Update NI-DAQmx, or use another "
-                    "card."
-                )
-            self._echoes[self._rate_hz] = [first, second]
-            lag, how = first.lag_to_slot_end, f"measured on {source.name}"
-        return lag, (Event(0, "lag", f"Removed a lag of {lag} in samples, {how}."),)
+            if restarts and not found.restarts:
+                raise InstrumentFault(f"{STALE} The output is parked. {STALE_REMEDY}")
+            self._samplings[rate_hz] = found
+            lag, late, how = found.lag, found.late, f"measured on {source.name}. {found}".strip()
+        return lag, late, (Event(0, "lag", f"Removed a lag of {lag} in samples, {how}"),)
 
 
 def _even(samples: int) -> int:

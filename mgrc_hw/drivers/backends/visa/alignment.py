@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from mgrc_hw.device import Floats
-from mgrc_hw.drivers.backends.visa.scope import Trace
+from mgrc_hw.drivers.backends.visa.scope_models import Trace
 
 MAX_DRIFT = 200e-6
 MAX_LATENCY_S = 250e-9

@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from mgrc_hw.device import Floats
+from mgrc_hw.drivers.backends.visa import GeneratorTable
 from mgrc_hw.drivers.backends.visa.link import Link
-from mgrc_hw.drivers.backends.visa.tables import GeneratorTable
 from mgrc_hw.errors import InstrumentFault
 
 

@@ -131,7 +131,7 @@ class Link:
                 self._open()
             self._resource.timeout = 1000 * self.timeout_s
             yield self._resource
-        except (self._pyvisa.Error, OSError) as error:
+        except (self._pyvisa.Error, OSError, ValueError) as error:  # the last is a USB write's
             self.close()
             raise self._explain(command, error) from error
         except BaseException:
@@ -151,11 +151,16 @@ class Link:
         except Exception as error:  # PyVISA-py raises plain exceptions here
             raise InstrumentFault(
                 f"The {self.name} could not be opened ({' '.join(str(error).split())}). Check "
-                f"[{self._role}] address in the bench file; USB and GPIB also need a VISA library "
-                "such as Keysight IO Libraries."
+                f"[{self._role}] address in the bench file; USB and GPIB also need a maker's VISA "
+                "library, or PyUSB or linux-gpib."
             ) from error
         if self._resource.resource_class != "SOCKET":
-            self._resource.clear()
+            try:
+                self._resource.clear()
+            except self._pyvisa.VisaIOError as error:
+                # PyVISA-py has none for USB, where a new command discards an unread reply anyway.
+                if error.error_code != self._pyvisa.constants.VI_ERROR_NSUP_OPER:
+                    raise
         if self.identity:
             # An error from the broken exchange would be blamed on the next command.
             self._resource.write("*CLS")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgrc_hw.device import Floats, Limits
+from mgrc_hw.drivers.backends.visa import ShotsTable
 from mgrc_hw.drivers.backends.visa.alignment import (
     MAX_DRIFT,
     MAX_LATENCY_S,
@@ -16,8 +17,7 @@ from mgrc_hw.drivers.backends.visa.alignment import (
     values_at,
 )
 from mgrc_hw.drivers.backends.visa.generators import Generator
-from mgrc_hw.drivers.backends.visa.scope import Frame, Scope, Trace
-from mgrc_hw.drivers.backends.visa.tables import ShotsTable
+from mgrc_hw.drivers.backends.visa.scope_models import Frame, Scope, Trace
 from mgrc_hw.drivers.player import ramp_down
 from mgrc_hw.errors import InstrumentFault
 
