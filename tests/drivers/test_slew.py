@@ -13,10 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mgrc_hw import acquire, make_mask, open_bench, open_session
-from mgrc_hw.bench import locate
+from mgrc_hw.bench import locate, open_config
 from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.errors import UnsafeDrive
 from mgrc_hw.experiments.calibrate.record import calibrate
+from mgrc_hw.experiments.calibrate.twin import twin
 from sim.daq.bench import bench_text, running
 from sim.mcu.board import RIG, virtual_board
 from sim.plants import make_plant
@@ -95,6 +96,18 @@ def test_a_live_stream_is_held_to_the_same_limit(eta):
             device.stream(iter([NOISE[:, None]]), MASK[None]) as stream,
         ):
             next(stream)
+
+
+def test_the_twin_of_an_analog_loop_admits_what_its_rig_does(tmp_path):
+    plant, bench = make_plant("analog-loop", eta=0.9), tmp_path / "daq.toml"
+    with running(plant, "PCIe-6363", 1, "virtual") as server:
+        bench.write_text(bench_text(server, plant, timeout_s=60))
+        with open_bench(bench) as device:
+            calibrate(device)
+            double = twin(device)
+            assert admits(device, SWELL, FLAT, 3000)
+    with open_config(double.config, "twin") as device:
+        assert admits(device, SWELL, FLAT, 3000)
 
 
 def test_an_oscillation_outside_the_band_is_refused():

@@ -63,6 +63,8 @@ class Config(BenchConfig):
     time_constant_s: PositiveFloat = 100e-6
     scale_v: PositiveFloat = 1.0
     hold: bool = False
+    analog: bool = False
+    """The delayed state goes round inside the circuit, so slew and band are the input's alone."""
     seed: NonNegativeInt = 0
     converters: ConvertersTable | None = None
     errors: ErrorsTable = ErrorsTable()
@@ -97,6 +99,7 @@ class Simulator:
         eta, converters = achieved["eta"], self._converters() or Converters()
         misread = REST + converters.adc_step / 2 + NOISE_SIGMAS * converters.noise
         errors_v = scale_v * misread, scale_v * converters.dac_step / 2
+        feedback = Feedback(eta, achieved["p"], achieved["theta"], *errors_v)
         return Settings(
             {
                 name: Setting(float(self._requested[name]), float(value), "exact")
@@ -107,7 +110,7 @@ class Simulator:
                 gain_v=scale_v * achieved["gamma"],
                 offset_v=scale_v * achieved["bias"],
                 feedback_v=scale_v * eta * peak(achieved["p"]),
-                feedback=Feedback(eta, achieved["p"], achieved["theta"], *errors_v),
+                feedback=None if self._config.analog else feedback,
             ),
         )
 

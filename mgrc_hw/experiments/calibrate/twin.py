@@ -74,6 +74,7 @@ def twin(device: Device, *, seed: int = 1) -> Twin:
         time_constant_s=record.value("time_constant_s"),
         scale_v=scale_v,
         hold=bool(hold),
+        analog=bool(record.manual),
         seed=seed,
         converters=_converters(loop.info, readout, table.max_drive_v) if readout else None,
         errors=ErrorsTable(latency_slots=max(0, round(record.value("latency_s") / record.slot_s))),
