@@ -10,7 +10,7 @@ import numpy as np
 from mgrc_hw.acquisition import acquire
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.fit import LoopFit, UnusableRecord, identify
-from mgrc_hw.device import Device, Floats, Limits, Settings
+from mgrc_hw.device import Device, Drive, Floats, Limits, Settings
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.drive_check import feedback_step_v, headroom
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
@@ -21,6 +21,11 @@ REACHES = (1.5, 5.0)
 """The peak of gamma * J. The second is for a plant whose curve the first does not bend."""
 MARGIN = 0.98
 """The share of each limit that the drive may use."""
+INPUT_SHARE, LOOP_SHARE = 0.45, 0.3
+"""Of a slew limit, on a host-closed loop. Its feedback steps at most eta times f's steepest slope
+times as far as its output did, so these leave room for a node 1.8 times as strong as stated."""
+BENDING_STEP, LONGEST_THETA = 0.01, 2.0
+"""To reach the bend of f, ramps need about this much of x in a slot, so slots are lengthened."""
 SUITABLE = {
     "eta": (0.3, 3.0, 0.9),
     "gamma": (0.05, 10.0, 0.8),
@@ -114,6 +119,7 @@ def excitation(
     if not limits.max_slew_v_per_s:
         return height * levels, np.ones(length)
     step_v = limits.max_slew_v_per_s * drive.slot_s
+    step_v *= INPUT_SHARE if _checks_as_it_plays(drive) else 1
     most = MARGIN * max(step_v - feedback_step_v(drive), 0.01 * step_v) / drive.gain_v
     # Each level lasts long enough to be reached. The output starts parked, at 0 V.
     length = max(length, min(math.ceil(height / most), 10 * length))
@@ -147,7 +153,19 @@ def _prepare(device: CalibratedDevice) -> Settings:
     allowed_v = (limits.max_slew_v_per_s or math.inf) * settings.drive.slot_s / 2
     if "eta" in software and (step_v := feedback_step_v(settings.drive)) > allowed_v:
         settings = device.configure(eta=settings["eta"] * allowed_v / step_v)
+    if limits.max_slew_v_per_s and _checks_as_it_plays(settings.drive):
+        steepest = max(1.0, (settings["p"] - 1) ** 2 / (4 * settings["p"]))
+        needed_v = BENDING_STEP * settings.drive.gain_v / settings["gamma"]
+        theta = settings["theta"] * needed_v / allowed_v
+        slower = {"theta": max(settings["theta"], min(theta, LONGEST_THETA))}
+        eta = min(settings["eta"], LOOP_SHARE / steepest)
+        settings = device.configure(eta=eta, **device.info.settable(slower))
     return settings
+
+
+def _checks_as_it_plays(drive: Drive) -> bool:
+    """A host-closed loop: the guard does not count its feedback's steps beforehand."""
+    return drive.feedback_v > 0 and drive.feedback is None
 
 
 def _measure(device: CalibratedDevice, settings: Settings, inputs: Floats, mask: Floats) -> Probe:
