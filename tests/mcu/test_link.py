@@ -100,6 +100,21 @@ def test_a_run_that_lumps_would_end_is_refused_with_remedies(start_board, nodes,
         assert acquire(device, inputs, mask).complete
 
 
+def test_lumps_are_found_by_a_host_that_pauses_in_its_writes(start_board, monkeypatch):
+    write = serial.Serial.write
+
+    def haltingly(port, data):
+        write(port, data[:2048])
+        time.sleep(0.05 * (len(data) > 2048))
+        write(port, data[2048:])
+
+    monkeypatch.setattr(serial.Serial, "write", haltingly)
+    with open_bench(start_board(bridge="ftdi").bench) as device:
+        device.configure(theta=0.8)
+        with pytest.raises(InstrumentFault, match="lumps"):
+            acquire(device, INPUTS, MASK)
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [

@@ -38,7 +38,8 @@ LEAST_BOOT_S = 2.5
 """Longer than an Arduino's bootloaders listen."""
 BURST, QUESTION_BYTES = 48, 90
 """Questions this far apart on the wire are answered at the byte rate of the fastest run."""
-LUMP_TRIES = 6
+LUMP_TRIES, SMOOTH_READS = 30, 6
+"""A burst that a pause of ours cuts up comes back in a few lumps, but never in this many."""
 LOAD_ATTEMPTS = 3
 FLASH = "make -C firmware flash PORT={port}"
 
@@ -184,8 +185,8 @@ class Link:
         for _ in range(LUMP_TRIES):
             if self._smooth:
                 break
-            sizes = [len(piece) for piece in self.burst()]
-            self._smooth = max(sizes) < 0.75 * sum(sizes)
+            reads = sum(len(piece) > 2 * wire.OVERHEAD for piece in self.burst())
+            self._smooth = reads >= SMOOTH_READS
         return not self._smooth
 
     def await_life(self) -> None:
