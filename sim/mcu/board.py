@@ -30,6 +30,7 @@ FAULTS = (
     "hang-in-main",
     "jam",
     "stall",
+    "node-dies",
     "unplug",
     "real-time",
 )

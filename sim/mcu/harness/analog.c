@@ -141,6 +141,12 @@ void analog_attach(struct analog_options options)
     take_register(SPSR, read_status, NULL);
 }
 
+void analog_lose_node(void)
+{
+    for (int code = 0; code < CODES; code++)
+        response[code] = 0;
+}
+
 /* The DAC has no reset line: it holds its code while the processor restarts. */
 void analog_reset(void)
 {

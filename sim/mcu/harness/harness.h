@@ -55,6 +55,7 @@ struct analog_options {
 
 void analog_attach(struct analog_options options);
 void analog_reset(void);
+void analog_lose_node(void);
 
 /* uart.c: the chip's UART, with the real buffers and timing. */
 

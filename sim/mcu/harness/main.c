@@ -128,6 +128,8 @@ static void inject(void)
         cable_damage_states(damage);
     else if (!strcmp(fault, "reset"))
         reset_in_run();
+    else if (!strcmp(fault, "node-dies"))
+        analog_lose_node();
     else if (!strcmp(fault, "jam"))
         uart_jam(CLOCK_HZ / 10);
     else if (!strcmp(fault, "stall"))
