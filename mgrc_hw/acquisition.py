@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from mgrc_hw import __version__
 from mgrc_hw.device import Chunk, Device, Event, Floats
-from mgrc_hw.errors import BadInput, BadReadings, InstrumentFault
+from mgrc_hw.drivers.watch import Watch
+from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.masks import as_inputs, as_mask
 from mgrc_hw.progress import progress
 from mgrc_hw.storage.outputs import to_json
@@ -22,9 +22,6 @@ from mgrc_hw.storage.session import open_session
 from mgrc_hw.storage.session_writer import SessionWriter
 
 MAX_STATES_IN_MEMORY = 500_000_000
-MAX_CLIPPED_SHARE = MAX_LATCHED_SHARE = 0.5
-FEWEST_NODES_TO_LATCH = 8
-"""With fewer, equal codes could be chance."""
 MAX_INPUT_VALUES = 100_000_000
 """SQLite stores the inputs as one value, which may not pass 1 GB."""
 
@@ -64,7 +61,8 @@ def checked_stream(device: Device, inputs: ArrayLike, mask: ArrayLike) -> Iterat
     """The chunks that `acquire` would store, with all its checks. Leaving judges what was read."""
     weights = as_mask(mask)
     block = as_inputs(inputs, len(weights))
-    watch = Watch(device, block)
+    watch = Watch(device, block, weights)
+    watch.prepare()
     with device.stream([block], weights) as stream:
         yield map(watch.see, _followed(stream, len(block)))
     watch.judge()
@@ -166,53 +164,6 @@ def _followed(stream: Iterator[Chunk], steps: int) -> Iterator[Chunk]:
         done += len(chunk.states)
     if done != steps:
         raise InstrumentFault(f"The bench answered {done:,} of {steps:,} steps. Run it again.")
-
-
-class Watch:
-    def __init__(self, device: Device, inputs: Floats) -> None:
-        self._inputs, self._can_latch = inputs, device.info.reading.bits is not None
-        self._done = self._latched = self._clipped = self._readings = 0
-        self._previous = np.empty((0, 0))
-
-    def see(self, chunk: Chunk) -> Chunk:
-        end = self._done + len(chunk.states)
-        if self._can_latch:
-            states = np.vstack([self._previous, chunk.states]) if self._done else chunk.states
-            still = latched_steps(states, self._inputs[end - len(states) : end])
-            chunk, self._previous = replace(chunk, latched=still), states[-1:]
-        self._done = end
-        self._latched += chunk.latched
-        self._clipped += chunk.clipped
-        self._readings += chunk.states.size
-        return chunk
-
-    def judge(self) -> None:
-        if self._clipped > MAX_CLIPPED_SHARE * self._readings:
-            raise BadReadings(
-                f"{self._clipped / self._readings:.0%} of the readings were clipped, so the states "
-                "say little about the plant. Lower gamma, eta or bias, or widen the input range.",
-                "clipped",
-            )
-        moves = _moves(self._inputs[: self._done]).sum()
-        if self._latched > MAX_LATCHED_SHARE * moves:
-            raise BadReadings(
-                f"The reading stood still through {self._latched / moves:.0%} of the steps in "
-                "which the input moved. The node is latched, unpowered or disconnected, or gamma "
-                "is too small for the converters. Run mgrc check.",
-                "latched",
-            )
-
-
-def latched_steps(states: Floats, inputs: Floats) -> int:
-    """Steps in which the input moved, and every node still gave the previous step's one code."""
-    if states.shape[1] < FEWEST_NODES_TO_LATCH:
-        return 0
-    still = (states[1:] == states[:-1, -1:]).all(axis=1)
-    return int((still & _moves(inputs)).sum())
-
-
-def _moves(inputs: Floats) -> np.ndarray:
-    return np.asarray((inputs[1:] != inputs[:-1]).any(axis=1))
 
 
 def _gather(

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from mgrc_hw import acquire, make_mask, open_bench, open_session
+from mgrc_hw.acquisition import record
 from mgrc_hw.errors import BadInput, UnsafeDrive
 
 
@@ -60,6 +61,14 @@ class DeviceContract:
         assert open_session("run.db").complete
         other = acquire(device, inputs[::-1], mask).states
         assert np.abs(other - recording.states)[self.washout :].max() > 3 * self.tolerance
+
+    def test_no_state_depends_on_a_later_input(self, device, inputs, mask):
+        plain = record(device, inputs, mask).states
+        step = self.steps - 5
+        turned = np.vstack([inputs[:step], -np.sign(inputs[step:])])
+        states = record(device, turned, mask).states
+        self.assert_same(states[:step], plain[:step])
+        assert np.abs(states - plain)[step].max() > 3 * self.tolerance
 
     def test_states_do_not_depend_on_the_cuts(self, device, inputs, mask):
         whole = acquire(device, inputs, mask).states

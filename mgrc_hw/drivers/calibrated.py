@@ -43,7 +43,11 @@ class CalibratedDevice(GuardedDevice):
         plant = _plant(config.model_dump(mode="json", exclude_defaults=True))
         self.rig = Rig(config.name or bench, self.info.identity, calibrations.digest(plant))
         self.calibration: Calibration | None = None
-        self._ask, self._measuring = operator, False
+        self.measuring = False
+        """True while the bench shows its own values."""
+        self.proven: set[object] = set()
+        """The slot lengths and the calibrations that have passed a probe."""
+        self._ask = operator
         declared = self.configure()
         self._declared = {name: declared[name] for name in self.info.knobs_by("manual")}
         self._unconfirmed = calibrations.turned_mark(self.rig).exists()
@@ -74,7 +78,7 @@ class CalibratedDevice(GuardedDevice):
     def settings_for(self, nodes: int) -> Settings:
         """Every stream starts here, so none is labelled with a position that is out of date."""
         settings = super().settings_for(nodes)
-        if self._unconfirmed and not (self.calibration or self._measuring):
+        if self._unconfirmed and not (self.calibration or self.measuring):
             places = ", ".join(f"{name} at {settings[name]:g}" for name in self._declared)
             if self._ask is None:
                 raise BadInput(
@@ -94,14 +98,14 @@ class CalibratedDevice(GuardedDevice):
         self._require_open()
         self._require_idle()
         saved = self._delay_follows_nodes, self.info, self.provenance
-        self._measuring = True
+        self.measuring = True
         try:
             with self._corrected.suspended():
                 self.info, self.provenance = self._corrected.info, {"bench": saved[2]["bench"]}
                 yield
         finally:
             self._delay_follows_nodes, self.info, self.provenance = saved
-            self._measuring = False
+            self.measuring = False
 
 
 def calibration_of(device: Device) -> Calibration | None:

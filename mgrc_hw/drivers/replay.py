@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mgrc_hw.device import Chunk, Finding, Floats, Settings
-from mgrc_hw.errors import BadInput
+from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.storage.recording import Recording
 
 
@@ -33,6 +33,8 @@ class Replay:
 
     @contextmanager
     def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:
+        if fault := self._recording.fault:
+            raise InstrumentFault(f"The session's readings were refused as it ended. {fault}")
         if not _same(mask, np.atleast_2d(self._recording.mask)):
             raise BadInput(
                 "The session was recorded with another mask. Replay it with the task, nodes and "

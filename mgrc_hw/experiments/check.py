@@ -3,16 +3,24 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import NamedTuple
 
 import numpy as np
 
 from mgrc_hw.analysis.response import MAX_LAG_SLOTS, Response, fit_response
 from mgrc_hw.bench import Opener
 from mgrc_hw.device import DeviceInfo, Finding, Floats, Settings
+from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.drive_check import headroom
 from mgrc_hw.drivers.guard import GuardedDevice
-from mgrc_hw.errors import InstrumentFault, UnsafeDrive
+from mgrc_hw.drivers.probes import (
+    GENTLE,
+    GENTLE_REACH,
+    early_fault,
+    listen,
+    play_gently,
+    stale_fault,
+)
+from mgrc_hw.errors import InstrumentFault
 from mgrc_hw.masks import make_mask
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.storage.session import open_session
@@ -21,12 +29,7 @@ LOOPBACK, LATENCY, NOISE, PARKING = "plant loopback", "latency", "noise floor", 
 WIRING = "Check the plant's supply, and follow the signal from the output through it to the input."
 HUM = "Shorten and shield the leads, join the grounds at one point, and narrow the input range."
 
-GENTLE = {"eta": 0.3, "gamma": 1.0, "bias": 0.0, "theta": 0.3}
-"""The loop stays stable even if the node has three times its stated gain."""
-NODES, STEPS = 100, 30
-TEST_INPUT = 0.5
-"""The peak of gamma J, which hardly bends f."""
-HALVINGS = 8
+NODES, STEPS, THETA = 100, 30, 0.3
 REPLAYED_SLOTS, LEAST_SLOTS = 50_000, 500
 LEAST_GAIN, LEAST_EXPLAINED = 0.1, 0.8
 GAIN_FACTOR, TIME_CONSTANT_FACTOR = 1.25, 1.4
@@ -37,14 +40,6 @@ MAX_NOISE, MAX_OFFSET = 0.003, 0.05
 
 TONE_SHARE, TONE_CYCLES, DEFAULT_TONE_HZ = 0.05, 30, 10.0
 HEARD_RATIO, QUIET_RATIO = 10.0, 10.0
-
-
-class _Played(NamedTuple):
-    """Both arrays have a value a slot."""
-
-    masked_input: Floats
-    states: Floats
-    clipped: int
 
 
 def check_bench(connect: Opener) -> list[Finding]:
@@ -85,36 +80,28 @@ def _identity(info: DeviceInfo) -> Finding:
 
 def _plant_steps(device: GuardedDevice) -> Iterator[Finding]:
     if device.info.backend == "replay":
-        return _session_steps(open_session(device.bench))
-    return _shaker_steps(device) if device.info.plant == "shaker" else _loop_steps(device)
-
-
-def _play(device: GuardedDevice, inputs: Floats, mask: Floats) -> _Played:
-    """`acquire` would refuse the dead reading that this check is there to explain."""
-    with device.stream([inputs[:, None]], mask[None]) as stream:
-        chunks = list(stream)
-    states = np.concatenate([chunk.states for chunk in chunks]).ravel()
-    return _Played(np.outer(inputs, mask).ravel(), states, sum(chunk.clipped for chunk in chunks))
-
-
-def _play_gently(device: GuardedDevice, inputs: Floats, mask: Floats) -> _Played:
-    """Halve the drive until it is inside every limit. A refused drive is never sent."""
-    for _ in range(HALVINGS):
-        try:
-            return _play(device, inputs, mask)
-        except UnsafeDrive:
-            inputs = inputs / 2
-    return _play(device, inputs, mask)
+        yield from _session_steps(open_session(device.bench))
+        return
+    rig = device if isinstance(device, CalibratedDevice) else None
+    for found in _shaker_steps(device) if device.info.plant == "shaker" else _loop_steps(device):
+        # A reading that is early by part of a slot passes for one that is on time.
+        leak = rig and found.step == LATENCY and listen(rig).leak
+        yield Finding.failed(LATENCY, early_fault(leak)) if leak else found
+    if rig and (record := rig.calibration):
+        fault, detail = stale_fault(rig), f"The rig still answers as {record.id} says."
+        yield (
+            Finding.failed("calibration", fault) if fault else Finding("calibration", True, detail)
+        )
 
 
 def _loop_steps(device: GuardedDevice) -> Iterator[Finding]:
-    device.configure(**device.info.settable(GENTLE))
+    device.configure(**device.info.settable(GENTLE | {"theta": THETA}))
     settings, mask = device.settings_for(NODES), make_mask(NODES, "uniform")
-    at_rest = _play(device, np.zeros(STEPS), mask)
+    at_rest = play_gently(device, np.zeros(STEPS), mask)
     size = min(
-        TEST_INPUT / settings["gamma"], headroom(device.info.limits, settings.drive, -1, 1) / 2
+        GENTLE_REACH / settings["gamma"], headroom(device.info.limits, settings.drive, -1, 1) / 2
     )
-    driven = _play_gently(device, size * make_mask(STEPS, seed=1), mask)
+    driven = play_gently(device, size * make_mask(STEPS, seed=1), mask)
     if driven.clipped:
         detail = f"A gentle drive clipped {driven.clipped:,} readings."
         yield Finding(LOOPBACK, False, detail, "Widen the input range, or look for excess gain.")
@@ -186,8 +173,8 @@ def _shaker_steps(device: GuardedDevice) -> Iterator[Finding]:
     swell = np.hanning(len(time_s))
     carrier = swell * np.exp(2j * np.pi * hertz * time_s)
     size = TONE_SHARE * limits.max_drive_v / drive.gain_v
-    at_rest = _play(device, 0 * time_s, np.ones(1)).states
-    driven = _play_gently(device, size * carrier.imag, np.ones(1)).states
+    at_rest = play_gently(device, 0 * time_s, np.ones(1)).states
+    driven = play_gently(device, size * carrier.imag, np.ones(1)).states
     tone, background = (
         2 * abs((x - x.mean()) @ carrier) / (swell @ swell) for x in (driven, at_rest)
     )
@@ -214,7 +201,7 @@ def _session_steps(recording: Recording) -> Iterator[Finding]:
         f"It is {recording.status}, with {recording.steps:,} steps; "
         f"{recording.clipped:,} readings were clipped."
     )
-    remedy = "The steps that it holds are whole. Record again for the rest."
+    remedy = recording.fault or "The steps that it holds are whole. Record again for the rest."
     yield Finding.judged("session", recording.complete, detail, remedy)
     settings = recording.settings
     if recording.header.info.plant != "mackey-glass" or settings.get("raw"):

@@ -73,9 +73,16 @@ class Recording:
         return self.status == "complete"
 
     @property
+    def fault(self) -> str | None:
+        """Why the readings were refused, if every step was answered and the run still failed."""
+        if self.status == "failed" and self.steps == len(self.planned_inputs):
+            return self.events[-1].message
+        return None
+
+    @property
     def reading_notes(self) -> list[str]:
         """Sentences on the readings that cannot be trusted, if there are any."""
-        notes = []
+        notes = [f"The run failed. {self.fault}"] if self.fault else []
         if self.clipped:
             share = self.clipped / (self.steps * self.nodes)
             notes.append(f"{self.clipped:,} readings ({share:.2%}) were clipped.")

@@ -13,6 +13,7 @@ from nidaqmx.errors import DaqNotFoundError, DaqNotSupportedError
 from nidaqmx.system import System
 
 from mgrc_hw import acquire, open_bench, open_session
+from mgrc_hw.acquisition import record
 from mgrc_hw.errors import BadInput, InstrumentFault
 from sim.daq.models import MODELS
 from sim.daq.tasks import DriverError
@@ -52,7 +53,7 @@ def spoiled_run(card, spoil, message):
 
         device.stream = stream
         with pytest.raises(InstrumentFault, match=message) as fault:
-            acquire(device, VOLTS, ONE_NODE, session="run.db")
+            record(device, VOLTS, ONE_NODE, session="run.db")
         parked_at_once = card.is_parked
     kept = open_session("run.db")
     steps = len(kept.states)
@@ -140,7 +141,7 @@ def test_a_fault_in_the_host_closed_loop_keeps_the_steps_before_it(virtual_card)
     with open_bench(card.bench) as device:
         card.server.inject("ReadAnalogF64", failing(-50405), after=7)
         with pytest.raises(InstrumentFault, match=r"no longer there.*ended at step 7"):
-            acquire(device, VOLTS[:20] / 2, np.ones(10), session="run.db")
+            record(device, VOLTS[:20] / 2, np.ones(10), session="run.db")
         assert card.is_parked
     assert open_session("run.db").states.shape == (7, 10)
 
@@ -158,11 +159,12 @@ def test_inputs_that_fail_midway_park_the_output(virtual_card):
 
 STREAMER = """
 import signal, sys, numpy as np
-from mgrc_hw import acquire, open_bench
+from mgrc_hw import open_bench
+from mgrc_hw.acquisition import record
 signal.signal(signal.SIGINT, signal.default_int_handler)
 device = open_bench(sys.argv[1])
 device.configure(delay=4)
-acquire(device, np.full(10**6, 1.5), [1.0], session="run.db")
+record(device, np.full(10**6, 1.5), [1.0], session="run.db")
 """
 
 

@@ -40,8 +40,8 @@ def opened():
     device.configure(delay=4)
     return device
 def drive(device=None):
-    from mgrc_hw import acquire
-    acquire(device or opened(), [1.5] * 10**6, [1.0], session="run.db")
+    from mgrc_hw.acquisition import record
+    record(device or opened(), [1.5] * 10**6, [1.0], session="run.db")
 def stall():
     with opened().stream([[1.5] * 10**6], [1.0]) as chunks:
         for chunk in chunks:

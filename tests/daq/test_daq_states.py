@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from nidaqmx.stream_writers import AnalogSingleChannelWriter
 
 from mgrc_hw import acquire, make_mask, open_bench, open_session
+from mgrc_hw.acquisition import record
 from mgrc_hw.bench import read_bench
 from mgrc_hw.device import Event
 from mgrc_hw.drivers.drive_check import DriveCheck
@@ -166,7 +167,7 @@ def test_the_drive_ends_with_a_ramp_within_the_slew_limit(virtual_card):
 def test_clipped_readings_are_counted_and_a_mostly_clipped_run_fails(virtual_card):
     with open_bench(virtual_card("wire", input_range_v=0.7).bench) as device:
         # The card takes its 1 V range.
-        assert acquire(device, [0.9, 2.0, 0.0, -1.5, 0.8], ONE_NODE).clipped == 2
+        assert record(device, [0.9, 2.0, 0.0, -1.5, 0.8], ONE_NODE).clipped == 2
         with pytest.raises(InstrumentFault, match="clipped"):
             acquire(device, np.full(5, 2.0), ONE_NODE)
 
@@ -176,7 +177,7 @@ def test_the_limit_shrinks_to_the_card_and_full_scale_can_be_played(virtual_card
     card.edit("max_drive_v = 5.0", "max_drive_v = 24.0")
     with open_bench(card.bench) as device:
         assert device.info.limits.max_drive_v == 10
-        states = acquire(device, [0, 10 + 1e-12, 0], ONE_NODE).states
+        states = record(device, [0, 10 + 1e-12, 0], ONE_NODE).states
     assert states[1, 0] == pytest.approx(10, abs=0.01)
 
 

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mgrc_hw import acquire, make_mask, open_bench, open_session
+from mgrc_hw.acquisition import record
 from mgrc_hw.bench import locate, open_config
 from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.errors import UnsafeDrive
@@ -184,7 +185,7 @@ def test_a_board_that_would_oscillate_past_the_limit_is_refused_with_a_remedy(bo
 def test_the_bound_is_above_what_the_board_plays_and_near_it(board, knobs, inputs, mask, slack):
     with open_bench(board.bench) as device:
         slot_s = device.configure(**knobs, delay=NODES).drive.slot_s
-        acquire(device, inputs, mask)
+        record(device, inputs, mask)
         real = seen_slew(board, slot_s)
         assert not admits(device, inputs, mask, real)
         assert admits(device, inputs, mask, slack * real)

@@ -12,6 +12,7 @@ import pytest
 import serial
 
 from mgrc_hw import acquire, make_mask, open_bench, open_session
+from mgrc_hw.acquisition import record
 from mgrc_hw.drivers.backends.mcu import wire
 from mgrc_hw.errors import InstrumentFault
 from sim.mcu.board import DEFAULTS
@@ -104,7 +105,7 @@ def test_a_fault_in_mid_run_keeps_the_steps_before_it(start_board, fault, cause)
     board = start_board(fault=f"{fault}@{FAULT_TICK}")
     with open_bench(board.bench) as device:
         with pytest.raises(InstrumentFault, match=f"{cause}.*The output is parked") as failure:
-            acquire(device, INPUTS, MASK, session="run.db")
+            record(device, INPUTS, MASK, session="run.db")
         kept = open_session("run.db")
         assert kept.steps == named_step(failure.value) >= FAULT_TICK // NODES - 2
         assert not kept.complete
@@ -119,7 +120,7 @@ def test_a_hung_main_loop_parks_before_the_restart_even_with_long_slots(start_bo
     with open_bench(board.bench) as device:
         device.configure(theta=12)
         with pytest.raises(InstrumentFault, match="The board restarted"):
-            acquire(device, INPUTS, MASK)
+            record(device, INPUTS, MASK)
     assert_safe_in_time(board)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mgrc_hw import acquire, make_mask, open_bench
+from mgrc_hw.acquisition import record
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
 from sim.mcu.model import ADC_STEP, DAC_STEP, codes_from_model
 
@@ -38,7 +39,7 @@ def test_states_are_within_a_code_of_the_hosts_model(nano, nodes, kind, channels
 
 def test_the_default_board_is_noisy(nano):
     settings = nano.configure(raw=1, gamma=0, bias=0)
-    codes = acquire(nano, np.ones(200), make_mask(20)).states / settings["eta"] / ADC_STEP
+    codes = record(nano, np.ones(200), make_mask(20)).states / settings["eta"] / ADC_STEP
     assert codes.std() == pytest.approx(math.hypot(0.5, 12**-0.5), rel=0.05)
 
 
@@ -64,7 +65,7 @@ def test_achieved_theta_is_the_tick_that_the_board_keeps(start_board):
     board = start_board()
     with open_bench(board.bench) as device:
         settings = device.configure(theta=0.3, delay=20.4)
-        acquire(device, inputs(500), make_mask(20))
+        record(device, inputs(500), make_mask(20))
     assert settings["delay"] == 20
     assert settings.details["theta"].source == "read back"
     start = board.wait_for("start")
@@ -131,7 +132,7 @@ def test_the_board_refuses_a_drive_that_a_stronger_node_makes_too_large(start_bo
 def test_clipped_readings_are_counted(start_board):
     with open_bench(start_board(node_gain=2).bench) as device:
         device.configure(raw=1, eta=1, gamma=1, theta=12)
-        recording = acquire(device, [0.1, 0.7, 0.1, -0.7, 0.1], [1])
+        recording = record(device, [0.1, 0.7, 0.1, -0.7, 0.1], [1])
     assert recording.clipped == 2
     assert math.isclose(recording.states[0, 0], 0.2, abs_tol=0.005)
 

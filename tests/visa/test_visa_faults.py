@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from mgrc_hw import acquire, open_bench, open_session
+from mgrc_hw import acquire, acquisition, open_bench, open_session
 from mgrc_hw.drivers.backends.visa import link
 from mgrc_hw.errors import BadInput, InstrumentFault
 from sim.visa.server import HOST, Fault
@@ -155,7 +155,7 @@ def test_clipped_readings_are_counted_and_mostly_clipped_is_a_fault(virtual, sco
     volts = np.tile([0.0, 4.0, 1.0, 0.5, -4.0], 100)
     with open_bench(bench.write(FILE, scope="range_v = 2")) as device:
         device.configure(delay=100)
-        assert acquire(device, volts, [1.0]).clipped == 200
+        assert acquisition.record(device, volts, [1.0]).clipped == 200
         with pytest.raises(InstrumentFault, match="100% of the readings were clipped"):
             acquire(device, np.full(100, 4.0), [1.0], session="run.db")
     assert open_session("run.db").clipped == 100
@@ -164,10 +164,11 @@ def test_clipped_readings_are_counted_and_mostly_clipped_is_a_fault(virtual, sco
 
 STREAMER = """
 import numpy as np
-from mgrc_hw import acquire, open_bench
+from mgrc_hw import open_bench
+from mgrc_hw.acquisition import record
 with open_bench("bench.toml") as device:
     device.configure(delay=100)
-    acquire(device, np.random.default_rng(0).uniform(-4, 4, 1500), [1.0], session="run.db")
+    record(device, np.random.default_rng(0).uniform(-4, 4, 1500), [1.0], session="run.db")
 """
 
 

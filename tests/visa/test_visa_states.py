@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from mgrc_hw import acquire, make_mask, open_bench, open_session
+from mgrc_hw.acquisition import record
 from mgrc_hw.bench import read_bench
 from mgrc_hw.drivers.backends.visa import config
 from mgrc_hw.drivers.backends.visa.link import Link
@@ -25,7 +26,7 @@ def through(bench, volts, **tables):
     """On the wire, a one-node mask makes the states equal the volts."""
     with open_bench(bench.write(FILE, **tables)) as device:
         device.configure(delay=100)
-        return acquire(device, volts, [1.0])
+        return record(device, volts, [1.0])
 
 
 def assert_read_back(recording, volts, code_v=CODE_V):

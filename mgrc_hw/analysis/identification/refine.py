@@ -107,6 +107,11 @@ def refine(drive: Floats, node: Floats, starts: list[Parameters], clocks: list[H
     return replace(final, delay_doubt=contested * abs(found.delay - continuous.parameters.delay))
 
 
+def refit(drive: Floats, node: Floats, known: Parameters, held: bool) -> Solution:
+    """The best fit near parameters that are already known, to a record with a value a slot."""
+    return _descend(replace(_model(drive, node, known), hold=Hold() if held else None), known, 1e-3)
+
+
 def _model(drive: Floats, node: Floats, start: Parameters) -> Model:
     reach = math.ceil(min(3 + abs(start.latency) + start.time_constant, len(node) / 10))
     first = min(math.ceil(start.delay) + reach, len(node) // 2)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mgrc_hw.analysis.identification.fit import LoopFit, identify
 from mgrc_hw.datafiles import naming, read_signal
-from mgrc_hw.errors import BadInput
+from mgrc_hw.errors import BadInput, on_command_line, option
 
 VOLTS = {"": 1.0, "v": 1.0, "volt": 1.0, "volts": 1.0, "mv": 1e-3, "uv": 1e-6, "μv": 1e-6}
 
@@ -27,15 +27,20 @@ def fit_file(
     signal = read_signal(path, **(read or {}))
     given = [None if column is None else signal.index(column) for column in (drive, node)]
     rest = [index for index in range(len(signal.channels)) if index not in given]
+    names = [
+        option(k) for k in (("input", "column") if on_command_line.get() else ("drive", "node"))
+    ]
     with naming(path):
         if None in given and len(signal.channels) != 2:
             raise BadInput(
-                "Name the drive with --input and the node's voltage with --column. The channels "
-                f"are: {', '.join(signal.channels[:40])}."
+                f"Name the drive with {names[0]} and the node's voltage with {names[1]}. The "
+                f"channels are: {', '.join(signal.channels[:40])}."
             )
         indices = [rest.pop(0) if index is None else index for index in given]
         if indices[0] == indices[1]:
-            raise BadInput("--input and --column are the same column. The fit needs both signals.")
+            raise BadInput(
+                f"{' and '.join(names)} are the same column. The fit needs both signals."
+            )
     columns = signal.select([signal.numbers[index] for index in indices]).T
     names = [signal.channels[index] for index in indices]
     notes = [*signal.notes, f"The drive is {names[0]!r}, and the node is {names[1]!r}."]
@@ -46,7 +51,7 @@ def fit_file(
         if signal.sample_interval_s is None:
             raise BadInput(
                 "It has no time column, so the delay cannot be given in seconds. Add one, or "
-                "pass --read interval_s=SECONDS."
+                f"pass {option('read', {'interval_s': 'SECONDS'})}."
             )
         return FileFit(identify(drive_v, node_v, signal.sample_interval_s), notes)
 

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from mgrc_hw.acquisition import acquire
+from mgrc_hw.acquisition import record
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.fit import LoopFit, UnusableRecord, identify
 from mgrc_hw.device import Device, Drive, Floats, Limits, Settings
@@ -169,7 +169,7 @@ def _checks_as_it_plays(drive: Drive) -> bool:
 
 
 def _measure(device: CalibratedDevice, settings: Settings, inputs: Floats, mask: Floats) -> Probe:
-    recording = acquire(device, inputs, mask)
+    recording = record(device, inputs, mask)
     drive, states = np.outer(inputs, mask).ravel(), recording.states.ravel()
     if recording.clipped:
         raise UnfitResponse(

@@ -13,6 +13,7 @@ from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.fit import LoopFit
 from mgrc_hw.device import Device, DeviceInfo
 from mgrc_hw.drivers.calibrated import CalibratedDevice
+from mgrc_hw.drivers.probes import EARLY_REMEDY, MAX_LEAK
 from mgrc_hw.errors import InstrumentFault
 from mgrc_hw.experiments.calibrate.probe import Probe, probe, require_loop, set_knobs
 from mgrc_hw.experiments.calibrate.twin import measure_readout
@@ -74,6 +75,7 @@ def keep(device: CalibratedDevice, found: Probe) -> Calibrated:
         residual_share=fit.residual_share,
         misfit_share=fit.misfit_share,
     )
+    _refuse_early(device, record)
     if complete:
         _refuse_inverted(device, record)
         record = record.model_copy(
@@ -173,6 +175,18 @@ def _beyond_doubt(estimate: Estimate, nominal: float, least: float) -> float:
     assert estimate.value is not None
     band = min(max(4 * (estimate.stderr or 0), least), DEAD_BAND[1])
     return estimate.value if abs(estimate.value - nominal) > band else float(nominal)
+
+
+def _refuse_early(device: CalibratedDevice, record: Calibration) -> None:
+    latency = record.parameters["latency_s"]
+    if latency.value is not None:
+        # A reading that is early by a share of the time constant catches that share of a step.
+        allowed = MAX_LEAK * min(record.value("time_constant_s"), record.slot_s)
+        if -latency.value > allowed + SIGNIFICANT * (latency.stderr or 0):
+            raise InstrumentFault(
+                f"On {device.bench}, the latency is {latency.value * 1e6:.3g} us, so a state "
+                f"shows a later input. Nothing was stored. {EARLY_REMEDY}"
+            )
 
 
 def _refuse_inverted(device: CalibratedDevice, record: Calibration) -> None:

@@ -9,6 +9,7 @@ from mgrc_hw.analysis.identification.fit import identify
 from mgrc_hw.device import Device, DeviceInfo
 from mgrc_hw.drivers.backend import LimitsTable
 from mgrc_hw.drivers.backends.sim import Config, ConvertersTable, ErrorsTable
+from mgrc_hw.drivers.probes import verify_once
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.calibrate.probe import Probe, require_loop
 from mgrc_hw.physics.mackey_glass import Converters, Loop, LoopParameters
@@ -42,6 +43,7 @@ def twin(device: Device, *, seed: int = 1) -> Twin:
     record, settings, limits = loop.calibration, loop.configure(), loop.info.limits
     if record is None or record.correction is None:
         raise BadInput(f"{loop.bench} has no calibration, and so no twin. Run mgrc calibrate.")
+    verify_once(loop)
     software = loop.info.knobs_by("software")
     fixed = {n: settings[n] for n in ("eta", "gamma", "p") if n not in software}
     if "p" in fixed:

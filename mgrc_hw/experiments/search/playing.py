@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from mgrc_hw.acquisition import MAX_LATCHED_SHARE, latched_steps
 from mgrc_hw.device import Floats
 from mgrc_hw.drivers.guard import GuardedDevice
+from mgrc_hw.drivers.watch import MAX_LATCHED_SHARE, latched_steps
 
 Result = TypeVar("Result")
 
