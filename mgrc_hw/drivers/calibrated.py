@@ -1,16 +1,23 @@
-"""A device with its rig's calibration: which record holds, and when it stops holding."""
+"""A device with its rig's calibration: which record holds, and how it corrects the values.
+
+`Corrected` sits between the guard and the backend. `Settings.drive` stays in the volts that are
+really commanded, so those are what the guard checks.
+"""
 
 import logging
+import math
 import os
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from numbers import Real
 
-from mgrc_hw.device import Device, Settings
+from mgrc_hw.device import Chunk, Device, Finding, Floats, Knob, Setting, Settings
 from mgrc_hw.drivers.backend import Backend, BenchConfig
-from mgrc_hw.drivers.corrected import Corrected
 from mgrc_hw.drivers.guard import GuardedDevice, Operator
-from mgrc_hw.errors import BadInput
+from mgrc_hw.errors import BadInput, InstrumentFault
+from mgrc_hw.physics.nonlinearity import MIN_P, peak
 from mgrc_hw.storage import calibrations
 from mgrc_hw.storage.calibrations import Calibration, Correction, Rig
 from mgrc_hw.storage.outputs import claim
@@ -19,6 +26,148 @@ NOT_THE_PLANT = re.compile(
     r"name|limits|seed|port|address|resource|server|device|grpc.*|.*timeout_s|host_latency_s"
 )
 """Keys of a bench file that may change without voiding its calibration."""
+MANUAL_TOLERANCE = 0.01
+"""A potentiometer that was measured within this share of a value counts as set to it."""
+
+
+class Corrected:
+    """A `Backend`. Without a calibration it passes everything through."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self.info = backend, backend.info
+        self._calibration: Calibration | None = None
+        self._software = set(self.info.knobs_by("software"))
+        self._requested: dict[str, float] = {}
+        self.measured: dict[str, Setting] = {}
+        """Knobs that software cannot set, as calibrated, until someone turns them."""
+
+    def use(self, calibration: Calibration | None) -> None:
+        requested = self._software_requests(self.configure())
+        self._calibration, self.info, self.measured = calibration, self._backend.info, {}
+        if calibration:
+            own = self._backend.configure()
+            for name in {"eta", "gamma", "p"} - self._software:
+                value = calibration.value(name)
+                self.measured[name] = Setting(
+                    own[name] if name == "p" else value, value, "calibrated"
+                )
+            lines = self._lines(own)
+            knobs = (_mapped(knob, *lines.get(knob.name, (1, 0))) for knob in self.info.knobs)
+            self.info = replace(self.info, knobs=tuple(knobs))
+        self.configure(**requested)
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        commanded = self._software_requests(self._backend.configure())
+        saved = self._calibration, self.info
+        self._calibration, self.info = None, self._backend.info
+        try:
+            yield
+        except BaseException:
+            # If the link is gone, the first fault is the one to report.
+            with suppress(InstrumentFault):
+                self._backend.configure(**commanded)
+            raise
+        finally:
+            self._calibration, self.info = saved
+        self._backend.configure(**commanded)
+
+    def accept(self, settings: dict[str, float]) -> None:
+        """Take potentiometers that are near enough as set, so that nobody is asked to turn them."""
+        for name in self.measured.keys() & settings.keys() - {"p"}:
+            asked, setting = settings[name], self.measured[name]
+            if (
+                isinstance(asked, Real)
+                and abs(setting.achieved - asked) <= MANUAL_TOLERANCE * asked
+            ):
+                self.measured[name] = replace(setting, requested=asked)
+
+    def configure(self, **settings: float) -> Settings:
+        if self._calibration is None:
+            return self._backend.configure(**settings)
+        by_hand = {name: value for name, value in settings.items() if name not in self._software}
+        own = self._backend.configure(**by_hand)
+        for name in by_hand:
+            self.measured.pop(name, None)
+        if settings:
+            requested = self._requested | {k: v for k, v in settings.items() if k not in by_hand}
+            own = self._backend.configure(**self._commands(requested, own))
+            self._requested = requested
+        return self._physical(own)
+
+    @contextmanager
+    def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:
+        correction = self._correction()
+        factor, zero = correction.state_factor, correction.state_offset
+        if correction.state_offset_per_eta:
+            zero += correction.state_offset_per_eta * self._backend.configure()["eta"]
+        with self._backend.stream(inputs, mask) as chunks:
+            if factor == 1 and not zero:
+                yield chunks
+            else:
+                yield (replace(chunk, states=factor * (chunk.states - zero)) for chunk in chunks)
+
+    def self_check(self) -> list[Finding]:
+        return self._backend.self_check()
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _correction(self) -> Correction:
+        return (self._calibration and self._calibration.correction) or Correction()
+
+    def _software_requests(self, settings: Settings) -> dict[str, float]:
+        return {name: settings.details[name].requested for name in self._software}
+
+    def _lines(self, own: Settings, eta: float | None = None) -> dict[str, tuple[float, float]]:
+        """physical = slope * commanded + intercept, for each knob that is corrected."""
+        correction = self._correction()
+        lines = {"theta": (correction.theta_factor, 0.0)}
+        if "theta" not in self._software:
+            lines["delay"] = (correction.delay_factor, 0.0)
+        for name, factor in (("eta", correction.eta_factor), ("gamma", correction.gamma_factor)):
+            if name in self._software:
+                lines[name] = (factor, 0.0)
+        # A potentiometer that was turned after the calibration is taken at the operator's word.
+        gamma = self.measured.get("gamma")
+        slope = gamma.achieved / own["gamma"] if gamma else lines.get("gamma", (1.0, 0.0))[0]
+        fed_back = correction.state_offset_per_eta * (own["eta"] if eta is None else eta)
+        lines["bias"] = (slope, correction.bias_offset + correction.state_factor * fed_back)
+        return lines
+
+    def _commands(self, requested: dict[str, float], own: Settings) -> dict[str, float]:
+        lines = self._lines(own, requested.get("eta", 0) / self._correction().eta_factor)
+        commands = {}
+        for knob in self._backend.info.knobs:
+            if knob.name in requested:
+                slope, intercept = lines.get(knob.name, (1, 0))
+                value = (requested[knob.name] - intercept) / slope
+                commands[knob.name] = knob.nearest(value)
+        return commands
+
+    def _physical(self, own: Settings) -> Settings:
+        assert self._calibration
+        details = dict(own.details)
+        for name, (slope, intercept) in self._lines(own).items():
+            requested = self._requested.get(name, slope * details[name].requested + intercept)
+            achieved = slope * details[name].achieved + intercept
+            if math.isclose(achieved, requested, rel_tol=1e-12, abs_tol=1e-15):
+                achieved = requested
+            details[name] = Setting(requested, achieved, "calibrated")
+        details |= self.measured
+        drive = own.drive
+        if drive.feedback_v:
+            # A node that is stronger than declared feeds back more than the backend knows.
+            top = peak(max(MIN_P, details["p"].achieved)) * self._calibration.value("scale_v")
+            drive = replace(drive, feedback_v=max(drive.feedback_v, details["eta"].achieved * top))
+        if drive.feedback and drive.feedback.eta:
+            eta, p, theta = (details[name].achieved for name in ("eta", "p", "theta"))
+            drive = replace(drive, feedback=replace(drive.feedback, eta=eta, p=p, theta=theta))
+        return Settings(details, drive)
+
+
+def _mapped(knob: Knob, slope: float, intercept: float) -> Knob:
+    return replace(knob, low=slope * knob.low + intercept, high=slope * knob.high + intercept)
 
 
 class CalibratedDevice(GuardedDevice):

@@ -34,7 +34,7 @@ class Replay:
     @contextmanager
     def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:
         if fault := self._recording.fault:
-            raise InstrumentFault(f"The session's readings were refused as it ended. {fault}")
+            raise InstrumentFault(f"The run that made this session failed. {fault}")
         if not _same(mask, np.atleast_2d(self._recording.mask)):
             raise BadInput(
                 "The session was recorded with another mask. Replay it with the task, nodes and "

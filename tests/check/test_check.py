@@ -131,3 +131,10 @@ def test_the_table_gives_plain_verdicts(mgrc, edited_bench):
     outcome = mgrc("check", "--bench", edited_bench({"latency_slots = 1": "latency_slots = 9"}))
     assert "FAILED" in outcome.stdout
     assert outcome.stderr.startswith("The bench failed its check at latency")
+
+
+@pytest.mark.parametrize("bench", ["sim", "sim-12bit"])
+def test_a_fresh_calibration_passes(check, mgrc, bench):
+    assert "calibration" not in check(bench)
+    assert mgrc("calibrate", "--bench", bench).status == 0
+    assert check(bench)["calibration"]["ok"]

@@ -7,10 +7,14 @@ import numpy as np
 
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.model import Parameters
-from mgrc_hw.analysis.identification.refine import LOGARITHMIC, Solution, refine
-from mgrc_hw.analysis.identification.search import search
-from mgrc_hw.analysis.identification.signals import clocks, coarsen, correlate, onset
-from mgrc_hw.analysis.identification.uncertainty import Appraisal, appraise
+from mgrc_hw.analysis.identification.refine import (
+    LOGARITHMIC,
+    Appraisal,
+    Solution,
+    appraise,
+    refine,
+)
+from mgrc_hw.analysis.identification.search import clocks, coarsen, correlate, onset, search
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 
