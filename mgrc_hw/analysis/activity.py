@@ -77,7 +77,7 @@ class Activity:
         drives, needed = np.column_stack([level, np.sqrt(push)]), max(TWINS, settling)
         for stretch in sorted(np.argsort(-ignored)[: min(STRETCHES, np.count_nonzero(ignored))]):
             start, stop = starts[stretch], stops[stretch]
-            strong = push[start:stop].mean() / 4
+            strong = max(push[start:stop].mean() / 4, 1e4 * TINY)
             start += _cut(motion[start:stop], float(np.median(motion[start:stop])))
             driven = start + np.flatnonzero(push[start:stop] >= strong)
             verdicts = []

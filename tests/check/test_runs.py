@@ -10,6 +10,7 @@ import pytest
 from benchmarks import checks
 from mgrc_hw import acquire, make_mask, open_bench, open_session
 from mgrc_hw.acquisition import checked_stream, record
+from mgrc_hw.analysis.activity import Activity
 from mgrc_hw.analysis.response import echo
 from mgrc_hw.errors import BadReadings, InstrumentFault, UnsafeDrive
 from mgrc_hw.experiments.calibrate.record import calibrate
@@ -304,3 +305,11 @@ def test_leaving_a_stream_early_judges_what_was_read(edited_bench):
             assert len(next(chunks).states) < 2000
         with pytest.raises(BadReadings), checked_stream(device, inputs, MASK) as chunks:
             next(chunks), next(chunks)
+
+
+def test_a_loop_that_rings_down_under_a_steady_drive_is_not_dead():
+    activity = Activity(nodes=1, oscillates=True)
+    ringing = np.sin(np.arange(4000)) * (np.arange(4000) < 1000)
+    activity.add(np.full(4000, 0.3), ringing + np.random.default_rng(0).normal(0, 1e-4, 4000))
+    activity.finish()
+    assert activity.silence(settling_slots=80) is None
