@@ -1,4 +1,4 @@
-"""Time and peak memory of `read_signal` as a file grows, beside `numpy.loadtxt`.
+"""Time and peak memory of `read_signal` as a file grows, beside `pandas.read_csv`.
 
 python -m benchmarks.reading [--rows 10000000]
 """
@@ -49,8 +49,10 @@ def ours(path: Path) -> int:
     return 0
 
 
-def loadtxt(path: Path) -> int:
-    return len(np.loadtxt(path, delimiter=",", skiprows=1))
+def read_csv(path: Path) -> int:
+    import pandas as pd
+
+    return len(pd.read_csv(path))
 
 
 def _peak_bytes() -> int:
@@ -67,7 +69,8 @@ def _measure(read: Callable[[Path], int], path: Path) -> tuple[int, float, int]:
 def measure(read: Callable[[Path], int], path: Path) -> tuple[int, float, int]:
     """Rows read, user seconds and added peak bytes, in a fresh process.
 
-    System time is left out: on a virtual machine it is mostly the host supplying fresh pages.
+    The time includes importing pandas, where that is used. System time is left out: on a virtual
+    machine it is mostly the host supplying fresh pages.
     """
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(_measure, (read, path))
@@ -77,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000, help="a multiple of a million")
     largest = parser.parse_args().rows
-    print("| File | Rows | MB | User seconds | µs a row | Peak memory / file | Time / loadtxt |")
+    print("| File | Rows | MB | User seconds | µs a row | Peak memory / file | Time / read_csv |")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data.csv"
         for style in STYLES:
@@ -87,7 +90,7 @@ def main() -> None:
                 size = path.stat().st_size
                 found, seconds, peak = measure(ours, path)
                 assert found == rows
-                ratio = f"{seconds / measure(loadtxt, path)[1]:.1f}" if style == "plain" else ""
+                ratio = f"{seconds / measure(read_csv, path)[1]:.1f}" if style == "plain" else ""
                 print(
                     f"| {style} | {rows:,} | {size / 1e6:.0f} | {seconds:.1f} "
                     f"| {seconds / rows * 1e6:.2f} | {peak / size:.1f} | {ratio} |",

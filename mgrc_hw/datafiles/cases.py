@@ -1,10 +1,10 @@
 """`read_cases`: short records with a label each, for classification."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from os import PathLike
-from pathlib import Path
+from dataclasses import dataclass, replace
 from statistics import mode
 from typing import Any
 
@@ -12,30 +12,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgrc_hw.datafiles import arrays
-from mgrc_hw.datafiles.case_arrays import from_arrays
+from mgrc_hw.datafiles.cells import folded, is_index_name
 from mgrc_hw.datafiles.clocks import time_columns
-from mgrc_hw.datafiles.files import Source, opening, read_table
-from mgrc_hw.datafiles.frames import memory_table
-from mgrc_hw.datafiles.labelled import (
-    LABEL_NAME,
-    Cases,
-    class_of,
-    label_text,
-    one_spelling,
-    unpadded,
-)
-from mgrc_hw.datafiles.options import Options, parse_options
 from mgrc_hw.datafiles.sampling import analyse
-from mgrc_hw.datafiles.signal import first_fault, naming
-from mgrc_hw.datafiles.table import Column, Table, find_column, listing
-from mgrc_hw.datafiles.units import folded, is_index_name
-from mgrc_hw.errors import BadInput
+from mgrc_hw.datafiles.sources import Source, cleaned, opening, path_of, read_table
+from mgrc_hw.datafiles.table import Column, Options, Table, listing, reading
+from mgrc_hw.device import Floats
+from mgrc_hw.errors import BadInput, option
 
 Rows = NDArray[np.intp]
 _CASE_NAME = re.compile(
     r"(?:case|card|cycle|trial|record|series|sequence|instance|segment|run|utterance)"
     r"[_-]?(?:id|no|number)?|(?:sample_?)?id"
 )
+_LABEL_NAME = re.compile(r"(?:class_?)?labels?|class(?:_?val)?|category|target|condition|fault")
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """The cases of a file, in its order."""
+
+    cases: list[Floats]
+    """Each is (steps, channels) and finite. Their lengths may differ."""
+    labels: list[str] | None
+    """One for each case, or None if the file has none."""
+    channels: list[str]
+    notes: list[str]
+    ids: list[str] | None = None
+    """What the file calls each case, if it has a column for that."""
 
 
 def read_cases(
@@ -47,50 +51,50 @@ def read_cases(
     columns: Sequence[str] = (),
     **options: Any,
 ) -> Cases:
-    """Read a .ts file, a long or wide table, or arrays X and y.
+    """Read a .ts file, a long or wide table or DataFrame, or arrays X and y.
 
     `case` names the column that tells the cases of a long table apart, `label` the column of
     labels ('none' if there is none) and `columns` the channels. Usual names are found unasked.
     """
-    chosen = parse_options(options)
-    path = Path(source) if isinstance(source, str | PathLike) else None
-    with opening(path) if path else naming(None):
-        if path is None:
-            table = memory_table(source)
-        elif path.suffix.lower() in arrays.SUFFIXES:
+    chosen, path = Options.of(options), path_of(source)
+    with opening(path):
+        if path and path.suffix.lower() in arrays.SUFFIXES:
             variables = arrays.load_variables(path)
-            if case is None and not any(_CASE_NAME.fullmatch(folded(n)) for n in variables):
-                return one_spelling(from_arrays(variables, label, columns, chosen))
-            table = arrays.variables_table(variables, chosen, text=True)
+            stacked = any(a.size > 1 and np.ndim(a[0]) for a in variables.values())
+            if stacked and not case and not any(_CASE_NAME.fullmatch(folded(n)) for n in variables):
+                chosen.allow("variable samples", "an array of cases")
+                return _one_spelling(_from_arrays(variables, label, columns, chosen))
+            chosen.allow("variable samples first_row missing time", "arrays of cases")
+            table = cleaned(arrays.variables_table(variables, chosen, text=True), chosen)
         else:
-            table = read_table(path, replace(chosen, samples=chosen.samples or "rows"))
-        labels = _column(table, label, LABEL_NAME)
+            table = read_table(source, chosen, cases=True)
+        labels = _column(table, label, _LABEL_NAME)
         ids = _column(table, case, _CASE_NAME) or _unnamed_ids(table, labels)
         if len(table.columns) < 2:
             raise BadInput("It has one column, so it is a series and not a set of cases.")
         # A name for each row, as wide tables have, does not make a table long.
         if ids is not None and len(set(_texts(table, ids))) < len(ids.values):
             if labels is None and label is None:
-                labels = _text_labels(table, ids)
-            return one_spelling(_from_long(table, ids, labels, columns, chosen))
+                timed = [ids, *time_columns(table)]
+                labels = _only([c for c in table.columns if c.is_text and c not in timed])
+            return _one_spelling(_from_long(table, ids, labels, columns, chosen))
         if labels is None and label is None:
             labels = _unnamed_labels(table, ids)
-        return one_spelling(_from_wide(table, ids, labels, columns))
+        return _one_spelling(_from_wide(table, ids, labels, columns))
 
 
 def _column(table: Table, wanted: str | None, usual: re.Pattern[str]) -> Column | None:
     if wanted is not None:
-        return None if wanted == "none" else find_column(table.columns, wanted)
+        return None if wanted == "none" else table.find(wanted)
     found = [column for column in table.columns if usual.fullmatch(folded(column.heading))]
     if len(found) > 1:
-        option = "--case" if usual is _CASE_NAME else "--label"
-        raise BadInput(f"Choose between these columns with {option}: {listing(found)}.")
+        keyword = option("case" if usual is _CASE_NAME else "label", "COLUMN")
+        raise BadInput(f"Choose between these columns with {keyword}: {listing(found)}.")
     return found[0] if found else None
 
 
 def _texts(table: Table, column: Column) -> list[str]:
-    words = [None] * len(column.values) if column.words is None else column.words
-    texts = [label_text(w or v) for w, v in zip(words, column.values.tolist(), strict=True)]
+    texts = [_label_text(w or v) for w, v in zip(column.texts, column.values.tolist(), strict=True)]
     if "nan" in texts:
         row = table.row(texts.index("nan"))
         raise BadInput(f"Row {row} has nothing in {column.name!r}. Fill it in on every row.")
@@ -99,7 +103,7 @@ def _texts(table: Table, column: Column) -> list[str]:
 
 def _channels(table: Table, taken: Sequence[Column | None], wanted: Sequence[str]) -> list[Column]:
     if wanted:
-        found = [find_column(table.columns, name) for name in wanted]
+        found = [table.find(name) for name in wanted]
         if clash := [column for column in found if column in taken]:
             raise BadInput(f"{clash[0].name} is the label or the case, so it is not a channel.")
         return found
@@ -119,16 +123,12 @@ def _unnamed_ids(table: Table, labels: Column | None) -> Column | None:
     return first if counted else None
 
 
-def _text_labels(table: Table, ids: Column) -> Column | None:
-    timed = time_columns(table)
-    return _only([c for c in table.columns if c.is_text and c is not ids and c not in timed])
-
-
 def _only(candidates: Sequence[Column]) -> Column | None:
     if len(candidates) > 1:
         raise BadInput(
-            f"The labels could be in any of: {listing(candidates)}. Pass --label COLUMN, or "
-            "--label none. If each row is one step of a case, pass --case COLUMN too."
+            f"The labels could be in any of: {listing(candidates)}. Pass "
+            f"{option('label', 'COLUMN')} or {option('label', 'none')}. If each row is one step "
+            f"of a case, pass {option('case', 'COLUMN')} too."
         )
     return candidates[0] if candidates else None
 
@@ -155,9 +155,7 @@ def _from_long(
         notes.append(f"Time and step numbers are not channels: {listing(clocks)}.")
     if clocks and clocks[0] not in channels and options.time != "none":
         groups = {name: _in_order(table, clocks[0], name, rows) for name, rows in groups.items()}
-    for column in channels:
-        if fault := first_fault(table, column):
-            raise BadInput(fault)
+    table.check(channels)
     values = np.column_stack([column.values for column in channels])
     cases = [values[rows] for rows in groups.values()]
     return Cases(cases, names, [c.name for c in channels], notes, list(groups))
@@ -165,7 +163,7 @@ def _from_long(
 
 def _case_labels(table: Table, labels: Column, groups: Mapping[str, Rows]) -> list[str]:
     texts = _texts(table, labels)
-    classes = list(map(class_of, texts))
+    classes = list(map(_class_of, texts))
     for case, rows in groups.items():
         if (other := next((n for n in rows if classes[n] != classes[rows[0]]), None)) is not None:
             raise BadInput(
@@ -178,7 +176,7 @@ def _case_labels(table: Table, labels: Column, groups: Mapping[str, Rows]) -> li
 def _in_order(table: Table, clock: Column, case: str, rows: Rows) -> Rows:
     """A case's rows by time, provided that none is missing or doubled."""
     rows = rows[np.argsort(clock.values[rows], kind="stable")]
-    remedy = "Mend that case, or pass --read time=none to take its rows as they come."
+    remedy = f"Mend that case, or pass {reading(time='none')} to take its rows as they come."
     if fault := analyse(clock.values[rows], lambda n: table.row(rows[n]), "", remedy).fault:
         raise BadInput(f"Case {case}, by {clock.name}: {fault}")
     return rows
@@ -223,7 +221,7 @@ def _from_wide(
     if len(steps) < 4 or (len(steps) < 16 and time_columns(table)):
         raise BadInput(
             "No column tells the cases apart, and the rows are too short to be a case each. "
-            f"Pass --case COLUMN, one of: {listing(table.columns)}."
+            f"Pass {option('case', 'COLUMN')}, one of: {listing(table.columns)}."
         )
     present = {column.number for column in table.columns}
     if not wanted and (holes := set(range(steps[0].number, steps[-1].number)) - present):
@@ -233,11 +231,92 @@ def _from_wide(
     numbered = [re.fullmatch(r"(\D*)(\d+)", column.heading) for column in steps]
     if not wanted and all(numbered) and len({name[1] for name in numbered if name}) == 1:
         steps.sort(key=lambda column: int(re.sub(r"\D", "", column.heading)))
-    for column in steps:
-        if fault := first_fault(table, column, allow_missing=True):
-            raise BadInput(fault)
+    table.check(steps, allow_missing=True)
     values = np.column_stack([column.values for column in steps])
-    cases = [unpadded(row[:, None], f"Row {table.row(n)}") for n, row in enumerate(values)]
+    cases = [_unpadded(row[:, None], f"Row {table.row(n)}") for n, row in enumerate(values)]
     note = "Each row is one case" + (f", labelled by {labels.name}." if labels else ".")
     names = None if labels is None else _texts(table, labels)
     return Cases(cases, names, ["value"], [*table.notes, note], _texts(table, ids) if ids else None)
+
+
+def _from_arrays(
+    variables: arrays.Variables, label: str | None, wanted: Sequence[str], options: Options
+) -> Cases:
+    """X as (cases, steps), as (cases, steps, channels) or the reverse, or as a cell array."""
+    if options.variable:
+        name = arrays.find_variables(variables, options.variable)[0]
+    elif len(found := [n for n in variables if folded(n) in ("x", "", "data", "cases")]) == 1:
+        name = found[0]
+    else:
+        raise BadInput(
+            f"Name the array of cases with {reading(variable='NAME')}, and their labels with "
+            f"{option('label', 'NAME')}. It has: {arrays.describe(variables)}."
+        )
+    x, notes = variables[name], []
+    if x.dtype.kind not in "biufO" or x.ndim not in ((1,) if x.dtype == object else (2, 3)):
+        raise BadInput(f"{name or 'The array'} is {x.shape}; save (cases, steps, channels).")
+    cases = [np.asarray(case, dtype=np.float64).reshape(len(case), -1) for case in x]
+    heights, widths = ({case.shape[axis] for case in cases} for axis in (0, 1))
+    sideways = len(heights) == 1 and (len(widths) > 1 or min(widths) > min(heights))
+    if options.samples == "columns" or (options.samples is None and sideways):
+        cases = [case.T for case in cases]
+        notes.append(
+            f"Each case is taken as (channels, steps); {reading(samples='rows')} says otherwise."
+        )
+    if len({case.shape[1] for case in cases}) != 1:
+        raise BadInput(f"The cases in {name} have different numbers of channels.")
+    channels = [Column(n + 1, np.empty(0), f"channel {n + 1}") for n in range(cases[0].shape[1])]
+    channels = [Table(channels).find(column) for column in wanted] or channels
+    picked = [channel.number - 1 for channel in channels]
+    cases = [_unpadded(c[:, picked], f"Case {n} of {name or 'X'}") for n, c in enumerate(cases, 1)]
+    labels = _array_labels(variables, label, len(cases))
+    return Cases(cases, labels, [channel.name for channel in channels], notes)
+
+
+def _array_labels(variables: arrays.Variables, label: str | None, count: int) -> list[str] | None:
+    usual = (n for n in variables if folded(n) == "y" or _LABEL_NAME.fullmatch(folded(n)))
+    name = label or next(usual, "none")
+    if name == "none":
+        return None
+    y = np.atleast_1d(variables[arrays.find_variables(variables, name)[0]].squeeze())
+    if y.shape != (count,):
+        raise BadInput(f"There are {count} cases, but {name} is {y.shape}. Give one label a case.")
+    labels = [_label_text(value) for value in y.tolist()]
+    if "nan" in labels:
+        raise BadInput(f"Case {labels.index('nan') + 1} has NaN for a label. Label or drop it.")
+    return labels
+
+
+def _label_text(value: Any) -> str:
+    """A label as text, so that 1, 1.0 and '1' are one class in every format."""
+    if isinstance(value, bytes):
+        value = value.decode()
+    return " ".join(unicodedata.normalize("NFKC", str(value)).split()).removesuffix(".0")
+
+
+def _unpadded(case: Floats, where: str) -> Floats:
+    filled = np.flatnonzero(~np.isnan(case).all(axis=1))
+    case = case[: filled[-1] + 1 if filled.size else 1]
+    if not np.isfinite(case).all():
+        step = int(np.isfinite(case).all(axis=1).argmin()) + 1
+        raise BadInput(f"{where} has a blank, NaN or inf at step {step}. Mend or drop that case.")
+    return case
+
+
+def _class_of(label: str) -> str:
+    """What a label's spellings share. Single letters may be classes that differ only by case."""
+    return label.casefold().rstrip(".") if label[1:] else label
+
+
+def _one_spelling(found: Cases) -> Cases:
+    """Make one class of 'Normal', 'normal' and 'normal.', under the commonest spelling."""
+    usual: dict[str, str] = {}
+    spelling = {
+        label: usual.setdefault(_class_of(label), label)
+        for label, _ in Counter(found.labels).most_common()
+    }
+    notes = [
+        f"The label {old!r} is taken as {new!r}." for old, new in spelling.items() if old != new
+    ]
+    labels = found.labels and [spelling[label] for label in found.labels]
+    return replace(found, labels=labels, notes=[*found.notes, *notes])

@@ -12,7 +12,6 @@ _JITTER = 0.25
 """Steps that differ from the usual one by more than this share of it must be rare."""
 _DRIFT = 0.1
 """The rate may differ by this share from one part of a record to another."""
-REMEDY = "Use an even stretch, or pass --read interval_s=SECONDS to take the rows as they come."
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +30,11 @@ def analyse(
     time: Floats,
     row: Callable[[int], int],
     unit: str = " s",
-    remedy: str = REMEDY,
+    remedy: str = "",
     *,
     exact: bool = False,
 ) -> Sampling:
-    """Judge time stamps. `row` gives a sample's line; `exact` rules out rounding."""
+    """Judge time stamps. `row` gives a sample's line; `exact` rules out rounding and jitter."""
 
     def uneven(cause: str) -> Sampling:
         return Sampling(fault=f"{cause} {remedy}")
@@ -58,7 +57,7 @@ def analyse(
     late = np.flatnonzero((ratio[:-1] >= 1.5) & (np.abs(ratio[:-1] + ratio[1:] - 2) < _JITTER))
     counts = np.rint(ratio)
     counts[late] = counts[late + 1] = 1
-    if _is_uneven(ratio, counts):
+    if _is_uneven(ratio, counts) or (exact and np.abs(ratio - counts).max() > 1e-3):
         at = int(np.abs(np.log(ratio)).argmax())
         return uneven(
             f"Sampling is uneven: steps run from {steps.min():.4g} to {steps.max():.4g}{unit}, "
@@ -70,9 +69,10 @@ def analyse(
         fault = (
             f"Time has {len(gaps):,} gap(s), where {slots[-1] + 1 - len(time):,} sample(s) are "
             f"missing. The first is before row {row(int(gaps[0]) + 1)}: a step of "
-            f"{steps[gaps[0]]:.6g}{unit} in place of {interval:.6g}{unit}. {remedy}"
+            f"{steps[gaps[0]]:.6g}{unit} in place of {interval:.6g}{unit}."
         )
-        return Sampling(interval, slots, fault)
+        # Some commands work across gaps, so the remark on them asks for nothing.
+        return Sampling(interval, slots, f"{fault} {remedy}", fault)
     remark = (
         f"Time steps vary from {steps.min():.4g} to {steps.max():.4g}{unit}, as timer jitter or "
         "rounding makes them; the samples are taken as evenly spaced."
@@ -114,3 +114,36 @@ def _is_rounded(time: Floats, steps: Floats, usual: float) -> bool:
     if np.abs(coarsest / digit - np.rint(coarsest / digit)).max() > 1e-3:
         return False
     return bool(np.ptp(time - _slope(time) * np.arange(len(time))) <= 1.2 * digit)
+
+
+def looks_like_time(values: Floats) -> bool:
+    """Whether a column without a heading rises as only time or a sample number does."""
+    values = values[np.isfinite(values)]
+    if len(values) < 3:
+        return False
+    steps = np.diff(values)
+    if len(values) >= 20 and np.mean(steps > 0) >= 0.95:
+        return True
+    # Whole numbers that repeat number cases, not samples.
+    if (steps <= 0).any() and not (values % 1).any():
+        return False
+    sampling = analyse(values, int)
+    return sampling.interval_s is not None and (len(values) >= 8 or sampling.fault is None)
+
+
+def rising_share(values: Floats) -> float:
+    """The share of steps that do not fall; 0 for a column that never rises."""
+    steps = np.diff(values[np.isfinite(values)])
+    return float(np.mean(steps >= 0)) if (steps > 0).any() else 0.0
+
+
+def counts_up(values: Floats) -> bool:
+    """Whether these are whole numbers that nearly always go up by one."""
+    values = values[np.isfinite(values)]
+    steps = np.diff(values)
+    return bool(
+        len(steps)
+        and not (values % 1).any()
+        and np.mean(steps == 1) > 0.5
+        and np.mean(steps > 0) > 0.9
+    )

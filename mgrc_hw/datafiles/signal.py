@@ -1,32 +1,29 @@
-"""A record read from a file, which gives out its samples only if they are sound."""
+"""A table split into time and channels, which gives out its samples only if they are sound."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from mgrc_hw.datafiles.cells import Kind, kind_of
-from mgrc_hw.datafiles.sampling import Sampling
-from mgrc_hw.datafiles.table import Column, Table, check_size, find_column, listing
-from mgrc_hw.datafiles.units import folded, split_unit
+from mgrc_hw.datafiles.cells import folded, split_unit
+from mgrc_hw.datafiles.clocks import Clock, find_clocks
+from mgrc_hw.datafiles.sampling import Sampling, analyse, rising_share
+from mgrc_hw.datafiles.table import Column, Options, Table, check_size, listing, reading
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 _FROM_MEMORY = "The data"
 
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    """The channels of a data file, as `read_signal` returns them."""
+    """The channels of a record, as `read_signal` returns them."""
 
     path: Path | None
     """None for data from memory."""
@@ -52,13 +49,12 @@ class Signal:
         """What messages call it."""
         return str(self.path or _FROM_MEMORY)
 
-    def to_frame(self) -> "DataFrame":
+    def to_frame(self) -> Any:
         """The channels as a pandas DataFrame, indexed by `time_s` if time is known."""
         import pandas as pd
 
-        time_s = self.time_s
-        if time_s is None and self.sample_interval_s:
-            time_s = np.arange(len(self.values), dtype=np.float64) * self.sample_interval_s
+        step = self.sample_interval_s
+        time_s = step and np.arange(len(self.values)) * step if self.time_s is None else self.time_s
         index = None if time_s is None else pd.Index(time_s, name="time_s")
         return pd.DataFrame(self.values, index, self.channels, copy=True)
 
@@ -67,47 +63,39 @@ class Signal:
         if (index := self._indices.get(column)) is not None:
             return index
         with naming(self.path):
-            found = find_column(self._table.columns, column)
-            if found.number in self.numbers:
+            if (found := self._table.find(column)).number in self.numbers:
                 return self.numbers.index(found.number)
-            if found.is_text:
-                raise BadInput(
-                    f"Column {found.number} ({found.name}) holds text, not numbers. "
-                    f"The channels are: {', '.join(self.channels[:40])}."
-                )
-            raise BadInput(
-                f"Column {found.number} ({found.name}) was read as time or as the sample number. "
-                f"Choose a channel ({', '.join(self.channels[:40])}), or pass --read time=none."
+            what = (
+                f"was read as time or as the sample number, unless you pass {reading(time='none')}"
             )
+            what = "holds text, not numbers" if found.is_text else what
+            others = ", ".join(self.channels[:40])
+            raise BadInput(f"Column {found.number} ({found.name}) {what}. Choose from: {others}.")
 
     def matching(self, patterns: Sequence[str], besides: Sequence[str | int] = ()) -> list[int]:
         """The numbers of the columns that these names, numbers, ranges (4-30) or wildcards mean.
 
         Ranges and wildcards (*_V) leave out `besides` and the channels that hold no value.
         """
-        left_out = {self.index(column) for column in besides}
-        left_out |= set(np.flatnonzero(np.isnan(self.values).all(axis=0)).tolist())
+        offered = set(np.flatnonzero(~np.isnan(self.values).all(axis=0)).tolist())
+        offered -= {self.index(column) for column in besides}
         found: list[int] = []
         for pattern in patterns:
             ends = re.fullmatch(r"(\d+)-(\d+)", folded(pattern))
             if pattern in self._indices or not (ends or "*" in pattern):
                 found.append(self.index(pattern))
                 continue
-            wanted = re.compile(".*".join(map(re.escape, folded(pattern).split("*"))))
+            wanted = re.compile(".*".join(map(re.escape, folded(pattern).split("*")))).fullmatch
             some = [
-                index
-                for index, (number, name) in enumerate(
-                    zip(self.numbers, self.channels, strict=True)
-                )
-                if (ends and int(ends[1]) <= number <= int(ends[2]))
-                or any(wanted.fullmatch(folded(form)) for form in (name, split_unit(name)[0]))
+                n
+                for n, name in enumerate(self.channels)
+                if (ends and int(ends[1]) <= self.numbers[n] <= int(ends[2]))
+                or any(wanted(folded(form)) for form in (name, split_unit(name)[0]))
             ]
-            if not (some := [index for index in some if index not in left_out]):
-                raise BadInput(
-                    f"{self.name}: No channel with values matches {pattern!r}. "
-                    f"The columns are: {listing(self._table.columns)}."
-                )
-            found += some
+            if not offered.intersection(some):
+                cause = f"{self.name}: No channel with values matches {pattern!r}."
+                raise BadInput(f"{cause} The columns are: {listing(self._table.columns)}.")
+            found += sorted(offered.intersection(some))
         return [self.numbers[index] for index in dict.fromkeys(found)]
 
     def row(self, sample: int) -> int:
@@ -116,20 +104,17 @@ class Signal:
 
     def select(self, columns: Sequence[str | int]) -> Floats:
         """These columns as (samples, k), or BadInput unless they are finite, whole and even."""
-        indices = self._each(columns)
-        self._check(indices, allow_missing=False)
-        return self.values[:, indices]
+        return self._checked(columns, allow_missing=False)
 
     def on_grid(self, columns: Sequence[str | int]) -> Floats:
         """These columns on the even time grid, with NaN for every missing sample."""
-        indices = self._each(columns)
-        self._check(indices, allow_missing=True)
+        values = self._checked(columns, allow_missing=True)
         if (slots := self._sampling.slots) is None:
-            return self.values[:, indices]
+            return values
         with naming(self.path):
-            check_size(int(slots[-1]) * len(indices))
-        grid = np.full((slots[-1] + 1, len(indices)), np.nan)
-        grid[slots] = self.values[:, indices]
+            check_size(int(slots[-1]) * values.shape[1])
+        grid = np.full((slots[-1] + 1, values.shape[1]), np.nan)
+        grid[slots] = values
         return grid
 
     @cached_property
@@ -139,20 +124,17 @@ class Signal:
         names = [(name, n) for n, name in enumerate(self.channels) if counts[name] == 1]
         return dict([*names, *((number, n) for n, number in enumerate(self.numbers))])
 
-    def _each(self, columns: Sequence[str | int]) -> list[int]:
-        """A bare name is one column, and not one for each of its letters."""
-        return [self.index(c) for c in ([columns] if isinstance(columns, str) else columns)]
-
-    def _check(self, indices: Sequence[int], *, allow_missing: bool) -> None:
-        columns = {column.number: column for column in self._table.columns}
+    def _checked(self, columns: Sequence[str | int], *, allow_missing: bool) -> Floats:
+        # A bare name is one column, and not one for each of its letters.
+        indices = [self.index(c) for c in ([columns] if isinstance(columns, str) else columns)]
+        every = {column.number: column for column in self._table.columns}
         with naming(self.path):
-            for index in indices:
-                column = columns[self.numbers[index]]
-                if fault := first_fault(self._table, column, allow_missing=allow_missing):
-                    raise BadInput(fault)
-            gaps = self._sampling.slots is not None
-            if self._sampling.fault and not (gaps and allow_missing):
+            self._table.check(
+                [every[self.numbers[n]] for n in indices], allow_missing=allow_missing
+            )
+            if self._sampling.fault and (self._sampling.slots is None or not allow_missing):
                 raise BadInput(self._sampling.fault)
+        return self.values[:, indices]
 
 
 @contextmanager
@@ -164,31 +146,96 @@ def naming(path: Path | str | None) -> Iterator[None]:
         raise BadInput(f"{path or _FROM_MEMORY}: {error}") from None
 
 
-def first_fault(table: Table, column: Column, *, allow_missing: bool = False) -> str | None:
-    """A sentence on the first cell of a column that is not a finite number, if there is one."""
-    values, words = column.values, column.words
-    bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
-    if allow_missing and words is not None:
-        for sample in np.flatnonzero(words.astype(bool) & np.isnan(values)):
-            bad[sample] = kind_of(words[sample]) is not Kind.MISSING
-    if not bad.any():
-        return None
-    at = int(bad.argmax())
-    name = column.name if column.name.startswith("column ") else f"column {column.name!r}"
-    where = f"Row {table.row(at)}, {name}"
-    if words is not None and words[at]:
-        return f"{where} holds {words[at][:60]!r}, which is not a number. Correct that cell."
-    if np.isinf(values[at]):
-        return f"{where} is infinite (inf), as an overrange reading is. Use a stretch without it."
-    if np.isnan(values[at:]).all():
-        if at == 0:
-            return f"{where} has no value (NaN), nor has any row below. Choose another column."
-        return (
-            f"{where} has no value, nor has any row below, so the lengths differ: {at} samples "
-            f"against {len(values)}. Cut the columns to one length."
+def to_signal(path: Path | None, table: Table, options: Options) -> Signal:
+    """Split a table into time and channels."""
+    clocks = find_clocks(table, options)
+    if clocks and rising_share(-clocks[0].ticks) == 1:
+        note = "The newest row comes first in the file, so the rows were reversed."
+        table = table.take(slice(None, None, -1)).noting(note)
+        clocks = find_clocks(table, options)
+    clock, timing = next(iter(clocks), None), {clock.column for clock in clocks}
+    others = [column for column in table.columns if column not in timing]
+    if not (channels := [column for column in others if not column.is_text]):
+        raise BadInput(
+            f"There is no column of numbers apart from time ({listing(table.columns)}). If they "
+            f"were misread, pass {reading(time='none')}, or the separator or decimal mark. "
+            + " ".join(table.notes)
         )
-    remedy = "Fill it in, or use a stretch without gaps."
-    if table.rows is not None and len(table.columns) == 1:
-        remedy += " If blank lines are not samples, pass --read blank_rows=skip."
-    count = np.count_nonzero(np.isnan(values))
-    return f"{where} has no value (blank or NaN; {count:,} missing in all). {remedy}"
+    # Scopes write time for the whole screen, and values only where they have some.
+    filled = np.any([column.filled for column in others], axis=0)
+    if clock and (before := filled.argmax()) + (after := filled[::-1].argmax()):
+        note = f"Rows with only time were left out: {before} at the start and {after} at the end."
+        return to_signal(path, table.take(slice(before, len(filled) - after)).noting(note), options)
+    numeric = clock and not clock.column.is_text and not clock.column.timed
+    if options.time_unit and not numeric and not table.exact:
+        remedy = f"Name one with {reading(time='COLUMN')}, or pass {reading(interval_s='SECONDS')}."
+        raise BadInput(f"No column of numbers is time, so time_unit does not apply. {remedy}")
+    sampling = _sampling(table, clock, options)
+    notes = [*table.notes, *(each.assumption for each in clocks if each is clock or each.counts)]
+    notes += [sampling.remark or sampling.fault or "", *_channel_notes(table, others)]
+    if not clock and not options.time and channels[1:] and rising_share(channels[0].values) == 1:
+        notes.append(f"If {channels[0].name} is time, pass {reading(time=channels[0].number)}.")
+    if len(channels) > max(16, len(filled)) and not options.samples and path and path.is_file():
+        notes.append(f"If each column is a sample, pass {reading(samples='columns')}.")
+    values = np.column_stack([column.values for column in channels])
+    # The table is kept for messages; it shares the signal's memory.
+    shared = {c: replace(c, values=values[:, n]) for n, c in enumerate(channels)}
+    return Signal(
+        path=path,
+        values=values,
+        channels=[column.name for column in channels],
+        units=[column.unit for column in channels],
+        time_s=None if clock is None or clock.counts else clock.ticks,
+        sample_interval_s=sampling.interval_s and float(f"{sampling.interval_s:.10g}"),
+        notes=list(filter(None, notes)),
+        numbers=[column.number for column in channels],
+        _table=replace(table, columns=[shared.get(c, c) for c in table.columns]),
+        _sampling=sampling,
+    )
+
+
+def _sampling(table: Table, clock: Clock | None, options: Options) -> Sampling:
+    stated, interval = table.interval_s, reading(interval_s="SECONDS")
+    unstated = Sampling(options.interval_s or stated)
+    if table.screen_unit and not unstated.interval_s:
+        cause = f"The horizontal unit, {table.screen_unit}, may be only the screen's"
+        unstated = Sampling(remark=f"{cause}, so the interval is not known. Pass {interval}.")
+    if options.interval_s or clock is None:
+        return unstated
+    remedy = f"Use an even stretch, or pass {interval} to take the rows as they come."
+    unit, exact = (
+        "" if clock.counts else " s",
+        clock.counts or (table.exact and not table.interval_s),
+    )
+    found = analyse(clock.ticks, table.row, unit, remedy, exact=exact)
+    if found.interval_s is None:
+        return found if found.fault else unstated
+    if clock.counts:
+        step = stated and stated * round(found.interval_s)
+        return replace(found, interval_s=step, remark=found.remark or unstated.remark)
+    error = abs(found.interval_s / stated - 1) if stated else np.nan
+    # The stated interval may be rounded too, and then a long run of exact stamps knows better.
+    if error < (1e-3 if found.remark and not found.fault else min(1e-3, 0.01 / len(clock.ticks))):
+        return replace(found, interval_s=stated)
+    if error > 0.05:
+        remark = f"The file states an interval of {stated:.6g} s, but its time stamps are used."
+        return replace(found, remark=f"{remark} {found.remark or ''}".strip())
+    return found
+
+
+def _channel_notes(table: Table, columns: Sequence[Column]) -> Iterator[str]:
+    text, faults = [column for column in columns if column.is_text], []
+    empty = [column for column in columns if not column.is_text and np.isnan(column.values).all()]
+    for column in columns:
+        if column.is_text or (missing := np.isnan(column.values)).all():
+            continue
+        if (fault := table.fault(column, allow_missing=True)) or missing.any():
+            where = f"Row {table.row(missing.argmax())}, column {column.name!r}"
+            faults.append(fault or f"{where} has no value; {missing.sum():,} missing in all.")
+    yield f"Columns of text are not channels: {listing(text)}." if text else ""
+    yield from faults[:5]
+    yield f"{len(faults) - 5} more channels have missing values." if faults[5:] else ""
+    yield f"These columns hold only NaN: {listing(empty)}." if empty else ""
+    if any(c.heading.isdecimal() and c.heading != str(c.number) for c in columns):
+        place = f"to choose by place, write 'column {columns[0].number}'"
+        yield f"Some channels have numbers for names, and a name comes first: {place}."

@@ -4,8 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
+from mgrc_hw.datafiles.text import decode
 from mgrc_hw.errors import BadInput
 
 MAX_FILE_BYTES = 1 << 20
@@ -15,11 +14,11 @@ def read_toml(path: Path, kind: str, version: int) -> dict[str, Any]:
     """The table in a file of this `kind`, such as "bench file", which must state `version`."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"{path} is over 1 MB, so it is not a {kind}.")
-    text = charset_normalizer.from_path(path).best()
-    if text is None:
+    text, encoding = decode(path)
+    if not encoding:
         raise BadInput(f"{path} is not text, so it is not a {kind}.")
     try:
-        table = tomllib.loads("\n".join(str(text).splitlines()))
+        table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise BadInput(
             f"{path} is not valid TOML: {error}. Numbers need a decimal point, text needs "

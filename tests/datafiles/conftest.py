@@ -1,6 +1,14 @@
 import pytest
 
 from mgrc_hw.datafiles import read_signal
+from mgrc_hw.errors import on_command_line
+
+
+@pytest.fixture(autouse=True)
+def messages_as_a_shell_shows_them():
+    token = on_command_line.set(True)
+    yield
+    on_command_line.reset(token)
 
 
 @pytest.fixture

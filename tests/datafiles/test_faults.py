@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mgrc_hw.datafiles import files, read_signal, table
+from mgrc_hw.datafiles import read_signal, table
 from mgrc_hw.errors import BadInput
 
 U = np.round(np.sin(np.arange(12) * 2.0 + 1), 3)
@@ -196,7 +196,7 @@ def test_the_size_limits_are_enforced(read, monkeypatch):
     monkeypatch.setattr(table, "MAX_VALUES", 30)
     with pytest.raises(BadInput, match="limit of 30 values"):
         read(spoilt(None, ""))
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr(table, "MAX_FILE_BYTES", 100)
     with pytest.raises(BadInput, match="MB, and the limit is"):
         read(spoilt(None, ""))
 
@@ -230,3 +230,25 @@ def test_a_cell_reads_the_same_far_down_a_file_of_plain_numbers(read, separator,
     signal = read("\n".join(lines), separator=separator)
     assert len(signal.values) == 2000
     np.testing.assert_array_equal(signal.values[1500], signal.values[5])
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+def test_too_few_headings_are_refused_or_left_off(read, separator):
+    text = spoilt(None, "").replace("time,Drive (V),y", "a(V),b(V)").replace(",", separator)
+    with pytest.raises(BadInput, match=r"2 headings stand over 3 columns.*first_row=2"):
+        read(text)
+    signal = read(text, first_row=2)
+    assert (signal.channels, signal.sample_interval_s) == (["column 2", "column 3"], 0.1)
+
+
+def test_a_remark_over_two_lines_leaves_the_rows_their_numbers(read):
+    signal = read('t,v,note\n0,1.5,"first\ntry"\n1,2.5,\n2,,\n3,0.5,\n')
+    with pytest.raises(BadInput, match="Row 5,"):
+        signal.select(["v"])
+
+
+def test_a_row_too_long_is_found_wherever_it_is(read):
+    lines = ["1.5,2.5"] * 270_000
+    lines[262_144] = "1,500.5,2.5"
+    with pytest.raises(BadInput, match="Row 262145 has more cells"):
+        read("\n".join(lines))

@@ -7,10 +7,9 @@ import h5py
 import numpy as np
 import openpyxl
 import pytest
-from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
-from mgrc_hw.datafiles import read_signal, workbook
+from mgrc_hw.datafiles import read_signal, text
 from mgrc_hw.errors import BadInput
 
 X = np.random.default_rng(0).normal(size=(50, 3))
@@ -97,22 +96,6 @@ def test_wav_samples_are_shares_of_full_scale(width):
     assert signal.sample_interval_s == 1 / 8000
 
 
-def test_tdms_groups_and_rates_are_chosen_not_mixed():
-    def channel(group, name, step):
-        return ChannelObject(group, name, X[:, 0], {"wf_increment": step, "unit_string": "V"})
-
-    with TdmsWriter("a.tdms") as file:
-        file.write_segment([channel("one", "a", 0.01), channel("one", "b", 0.02)])
-        file.write_segment([channel("two", "a", 0.5)])
-    with pytest.raises(BadInput, match="group=NAME: one, two"):
-        read_signal("a.tdms")
-    with pytest.raises(BadInput, match="different sample intervals"):
-        read_signal("a.tdms", group="one")
-    signal = read_signal("a.tdms", group="one", variable="b")
-    np.testing.assert_array_equal(signal.select(["b"]), X[:, :1])
-    assert (signal.sample_interval_s, signal.units) == (0.02, ["V"])
-
-
 def save_book(*names):
     book = openpyxl.Workbook()
     book.active.append(["Gain", 10])
@@ -137,8 +120,8 @@ def test_several_sheets_of_data_ask_for_one(monkeypatch):
     with pytest.raises(BadInput, match="sheet=NAME: Sheet, Monday, Tuesday"):
         read_signal("a.xlsx")
     assert len(read_signal("a.xlsx", sheet="tuesday").values) == 50
-    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1000)
-    with pytest.raises(BadInput, match="unpacks to"):
+    monkeypatch.setattr(text, "MAX_WORKBOOK_BYTES", 1000)
+    with pytest.raises(BadInput, match="MB, and the limit is"):
         read_signal("a.xlsx")
 
 

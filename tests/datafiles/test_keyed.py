@@ -16,6 +16,12 @@ PRINTED = {
     "begun within a number": ("45\n" + rows("ms:{ms},a:{a}"), ["a"]),
     "decimal commas": (commas(rows("ms:{ms};a:{a};b:{b}")), AB),
     "micropython": (rows("t_ms={ms}\tLoad cell={a}"), ["Load cell"]),
+    "percent and units": (rows("t: {ms} ms, a: {a}%, b: {b}N"), AB),
+    "units of any kind": (rows("ms={ms} | a={a}C | b={b} m/s^2"), AB),
+    "arduino's time stamps": ("Ready\n" + rows("10:00:{s:06.3f} -> a:{a},b:{b}"), AB),
+    "a terminal's time stamps": (rows("[2024-01-02 10:00:{s:06.3f}] a={a} b={b}"), AB),
+    "bare time stamps": (rows("10:00:{s:06.3f} a:{a},b:{b}"), AB),
+    "colours": (rows("\x1b[32mms:{ms},a:{a},b:{b}\x1b[0m"), AB),
     "units on the values": (rows("t:{ms}ms a:{a}mV"), ["a"]),
 }
 
@@ -55,18 +61,18 @@ def test_a_comma_that_lost_bytes_leave_is_not_taken_for_a_decimal_one(read):
 
 def test_units_are_found_on_names_and_on_values(read):
     assert read(rows("a (V):{a},b:{b}mA")).units == ["V", "mA"]
+    assert read(rows("a:{a}C, b:{b} mmHg")).units == ["C", "mmHg"]
 
 
 @pytest.mark.parametrize(
     ("pattern", "column"),
     [
         ("a:{a} b:{b}", 1),
-        ("a: {a} b: {b}", 2),
-        ("b = {b} a = {a}", 6),
-        ("Current: {b} mA Voltage: {a}", 5),
+        ("a: {a} b: {b}", 1),
+        ("b = {b} a = {a}", 2),
     ],
 )
-def test_values_that_stand_alone_keep_their_column_numbers(read, pattern, column):
+def test_a_name_and_its_value_are_one_column(read, pattern, column):
     np.testing.assert_array_equal(read(rows(pattern)).select([column])[:, 0], A)
 
 

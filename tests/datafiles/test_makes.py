@@ -166,6 +166,19 @@ MAKES = {
         AB,
     ),
     "arduino monitor": (rows("10:00:{s:06.3f} -> {a} {b}"), ["column 3", "column 4"]),
+    "arduino monitor, commas": (rows("10:00:{s:06.3f} -> {a},{b}"), ["column 3", "column 4"]),
+    "arduino monitor, headed": ("09:59:58.000 -> a, b\n" + rows("10:00:{s:06.3f} -> {a}, {b}"), AB),
+    "arduino monitor, its own clock": (
+        "10:00:00.000 -> millis,a\n" + rows("10:00:00.{n:03} -> {ms},{a}"), ["a"]
+    ),
+    "terminal across a reset": ("\0\0t,a,b\n" + rows("{s},{a},{b}", 0, 9) + "\0t,a,b\n"
+        + rows("{s},{a},{b}", 9) + "\0" * 500, AB),
+    "campbell, one channel": (
+        '"TOA5","rig","logger"\n"TIMESTAMP","RECORD","a"\n"TS","RN","mV"\n"","","Smp"\n'
+        + rows('"2020-01-02 10:00:{s:06.3f}",{n},{a}'),
+        ["a"],
+    ),
+    "russian": ("Время (мс);Напряжение;Ток\n" + rows("{ms};{a};{b}"), ["Напряжение", "Ток"]),
     "arduino millis": ("Starting...\nmillis,a,b\n" + rows("{ms},{a},{b}"), AB),
     "ltspice": ("time\tV(in)\tV(out)\n" + rows("{s:e}\t{a:e}\t{b:e}"), ["V(in)", "V(out)"]),
 }  # fmt: skip
@@ -193,7 +206,7 @@ def test_a_whole_number_that_equals_the_length_by_chance_is_a_sample(read, first
 def test_the_unit_of_a_scopes_screen_is_not_trusted(read):
     settings = "Horizontal Units,us\nSample Interval,0.002\n"
     text = settings + "Time,a\n" + rows("{s},{a}")
-    with pytest.raises(BadInput, match="time_unit=s or --read time_unit=us"):
+    with pytest.raises(BadInput, match=r"us, may be only the screen.*time_unit=s"):
         read(text)
     assert_is_the_record(read(text, time_unit="s"), ["a"])
     untimed = read(settings + "a,b\n" + rows("{a},{b}"))
@@ -213,6 +226,7 @@ def test_one_channel_under_another_is_not_joined_to_it(read):
         ("yokogawa", ["V", "V"]),
         ("picoscope german", ["V", "mV"]),
         ("lvm segments", ["Volts", "Volts"]),
+        ("campbell, one channel", ["mV"]),
         ("ltspice", ["", ""]),
     ],
 )
@@ -226,6 +240,7 @@ def test_units_are_found_wherever_they_are_written(read, make, units):
         ("picoscope german", "cp1252"),
         ("picoscope german", "utf-8-sig"),
         ("picoscope german", "utf-16"),
+        ("russian", "cp1251"),
         ("chinese", "gbk"),
         ("chinese", "utf-8"),
     ],
@@ -235,3 +250,25 @@ def test_the_encoding_does_not_matter(saved, make, encoding):
     signal = read_signal(saved(text, encoding=encoding))
     assert signal.channels == channels
     assert signal.sample_interval_s == pytest.approx(0.002)
+
+
+def test_a_guessed_encoding_is_stated_and_can_be_overruled(saved):
+    path = saved("Napětí,Síla\n" + rows("{a},{b}"), encoding="cp1250")
+    assert any("encoding=" in note for note in read_signal(path).notes)
+    signal = read_signal(path, encoding="cp1250")
+    assert (signal.channels, signal.notes) == (["Napětí", "Síla"], [])
+
+
+def test_a_loggers_record_number_is_named(read):
+    assert any("numbered in RECORD" in note for note in read(MAKES["campbell"][0]).notes)
+    assert read(MAKES["campbell, one channel"][0], time="none").channels == ["RECORD", "a"]
+
+
+def test_a_monitors_whole_numbers_are_not_one_with_a_decimal_comma(read):
+    signal = read("10:00:00.000 -> Ready\n" + rows("10:00:{s:06.3f} -> 512,{n1}"))
+    assert signal.values[4].tolist() == [512, 5]
+
+
+def test_a_zero_byte_does_not_join_two_numbers(read):
+    with pytest.raises(BadInput, match="Row 10,"):
+        read(rows("{a};{b}", 0, 9) + "1\x002;3\n" + rows("{a};{b}", 10)).select([1])

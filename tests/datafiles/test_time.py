@@ -138,3 +138,28 @@ def test_every_dropped_sample_is_found_through_jitter(step, dropped, jitter):
     if dropped:
         np.testing.assert_array_equal(sampling.slots, kept)
     assert sampling.interval_s == pytest.approx(step, rel=0.01, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("heading", "pattern"),
+    [
+        ("Index,v,Date,Time,Fractional Seconds", "{n},{v},05/26/2024,10:00:{s:02},.{ms:03}"),
+        ("No,Date,Time,us,v", "{n},2024/1/24,10:00:{s:02},{ms}000,{v}"),
+        ("Time,ms,v", "2024/1/24 10:00:{s:02},{ms},{v}"),
+        ("v,Seconds,Fractional Seconds", "{v},17000000{s:02},0.{ms:03}"),
+        ("secs,nsecs,v", "17000000{s:02},{ms}000000,{v}"),
+    ],
+)
+@pytest.mark.parametrize("step_ms", [5, 250, 1250])
+def test_seconds_and_their_fraction_in_two_columns_are_one_time(read, heading, pattern, step_ms):
+    stamps = [divmod(900 + n * step_ms, 1000) for n in range(40)]
+    lines = [pattern.format(n=n, s=s, ms=ms, v=n % 5) for n, (s, ms) in enumerate(stamps)]
+    signal = read("\n".join([heading, *lines]))
+    assert signal.channels == ["v"]
+    assert signal.sample_interval_s == pytest.approx(step_ms / 1000, rel=1e-5)
+    assert len(signal.select(["v"])) == 40
+
+
+def test_a_measured_duration_is_not_a_fraction_of_time(read):
+    lines = [f"10:00:{n:02},{n * 37 % 90}\n" for n in range(30)]
+    assert read("time,delay (ms)\n" + "".join(lines)).channels == ["delay (ms)"]
