@@ -1,6 +1,6 @@
 """Accuracy and speed of the chaos detectors, on drive regions that training never visits.
 
-python -m benchmarks.chaos [shaker] [field] [lookalikes] [faint] [speed] [measured]
+python -m benchmarks.chaos [design] [held_out] [short] [shaker] [field] [regular] [speed] [measured]
 """
 
 import os
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.chaos_families import DESIGN, HELD_OUT, Law, record
 from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.chaos import beam_runs
@@ -40,16 +41,13 @@ def shaker(rng: np.random.Generator) -> Iterator[Case]:
 def field(rng: np.random.Generator) -> Iterator[Case]:
     """Any damping, sensor and sample rate, with drift, wander, stray tones and quantisation."""
     for run in islice(beam_runs.steady_runs(rng, True), 400):
-        record = beam_runs.field_record(run, log_uniform(rng, 25, 200), rng)
-        yield "field", run.label, record, None
+        yield "field", run.label, beam_runs.field_record(run, log_uniform(rng, 25, 200), rng), None
 
 
-def lookalikes(rng: np.random.Generator) -> Iterator[Case]:
-    for _ in range(100):
+def regular(rng: np.random.Generator) -> Iterator[Case]:
+    for _ in range(50):
         frequency = log_uniform(rng, 8, 60) / RATE_HZ
-        yield "white noise", "noise", rng.normal(size=3200), None
-        yield "coloured noise, 5 s", "noise", coloured_noise(10_000, frequency, rng), None
-        yield "coloured noise, 1.6 s", "noise", coloured_noise(3200, frequency, rng), None
+        yield "coloured noise", "noise", coloured_noise(10_000, frequency, rng), None
         tones = add_noise(two_tones(10_000, frequency, rng), 20, rng)
         yield "two tones", "quasiperiodic", tones, None
         beam, start = Beam(log_uniform(rng, 0.01, 0.125)), BeamState(rng.uniform(1.1, 2.5))
@@ -58,17 +56,25 @@ def lookalikes(rng: np.random.Generator) -> Iterator[Case]:
         yield "ring-down", "undecided", ringing, None
 
 
-def faint(rng: np.random.Generator) -> Iterator[Case]:
-    """12 to 100 cycles of a tone, with the beam or coloured noise at 0.1% to 2% of its power."""
-    for run in islice(beam_runs.steady_runs(rng, True, Beam()), 100):
-        frequency = run.frequency_hz / RATE_HZ
-        samples = round(log_uniform(rng, 12, 100) / frequency)
-        tone = np.sqrt(2) * np.sin(2 * np.pi * frequency * np.arange(samples))
-        beam = beam_runs.measure(run, "acceleration", RATE_HZ, samples, rng)
-        rumble = coloured_noise(samples, frequency * log_uniform(rng, 0.5, 2), rng)
-        for name, label, added in (("beam", run.label, beam), ("noise", "periodic", rumble)):
-            record = tone + log_uniform(rng, 0.035, 0.15) * added / added.std()
-            yield f"tone and faint {name}", label, add_noise(record, 45, rng), None
+def design(rng: np.random.Generator) -> Iterator[Case]:
+    return _families(DESIGN, 30, rng)
+
+
+def held_out(rng: np.random.Generator) -> Iterator[Case]:
+    return _families(HELD_OUT, 30, rng)
+
+
+def short(rng: np.random.Generator) -> Iterator[Case]:
+    """The held-out families again, cut to 30 cycles."""
+    return _families(HELD_OUT, 20, rng, cycles=30)
+
+
+def _families(
+    half: dict[str, dict[str, Law]], count: int, rng: np.random.Generator, **length: float
+) -> Iterator[Case]:
+    for label, families in half.items():
+        for name, family in families.items():
+            yield from ((name, label, record(family, rng, **length), None) for _ in range(count))
 
 
 def measured(rng: np.random.Generator) -> Iterator[Case]:
@@ -94,14 +100,16 @@ def measured(rng: np.random.Generator) -> Iterator[Case]:
 def score(cases: Iterable[Case]) -> None:
     judges = {method: window_judge(method) for method in METHODS}
     tallies: dict[tuple[str, str], Counter[tuple[str, str]]] = {}
-    for group, label, record, interval_s in cases:
+    for group, label, samples, interval_s in cases:
         for method, judge in judges.items():
-            verdict = judge_record(record, interval_s, judge).verdict
-            tallies.setdefault((group, method), Counter())[label, verdict] += 1
+            said = judge_record(samples, interval_s, judge).verdict
+            said = label if label == "not chaotic" and said != "chaotic" else said
+            for name in (group, f"all {label}"):
+                tallies.setdefault((name, method), Counter())[label, said] += 1
     for (group, method), tally in tallies.items():
         wrong = {f"{label} as {said}": n for (label, said), n in tally.items() if label != said}
         accuracy = 1 - sum(wrong.values()) / tally.total()
-        print(f"{group:22} {method:10} {accuracy:6.1%} of {tally.total():,}  {wrong}", flush=True)
+        print(f"{group:32} {method:10} {accuracy:6.1%} of {tally.total():,}  {wrong}", flush=True)
 
 
 def speed(rng: np.random.Generator) -> None:
@@ -115,9 +123,9 @@ def speed(rng: np.random.Generator) -> None:
         ]
         for method in METHODS:
             judge, taken = window_judge(method), []
-            for record in [records[0], *records]:
+            for window in [records[0], *records]:
                 start = time.process_time()
-                judge_record(record, 1 / rate_hz, judge)
+                judge_record(window, 1 / rate_hz, judge)
                 taken.append(time.process_time() - start)
             ratios = samples / rate_hz / np.array(taken[1:])  # the first loads compiled code
             print(
@@ -127,10 +135,10 @@ def speed(rng: np.random.Generator) -> None:
 
 
 def main() -> None:
-    sets = {cases.__name__: cases for cases in (shaker, field, lookalikes, faint, measured)}
+    sets = {f.__name__: f for f in (design, held_out, short, shaker, field, regular, measured)}
     window_judge("cnn")  # load torch first, so that the limit reaches its threads
     with threadpool_limits(1):
-        for name in sys.argv[1:] or ("shaker", "field", "lookalikes", "faint", "speed"):
+        for name in sys.argv[1:] or [*list(sets)[:-1], "speed"]:
             rng = np.random.default_rng(SEED)
             if name == "speed":
                 speed(rng)

@@ -3,12 +3,13 @@
 Frequencies are in cycles a sample.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, signal
 
 from mgrc_hw.analysis.chaos.conditioning import condition, windows
 from mgrc_hw.analysis.chaos.orbit import IMAGE_PIXELS, window_images
@@ -58,10 +59,10 @@ def _records(rng: np.random.Generator, held_out: bool) -> Iterator[tuple[Floats,
                 samples = round(log_uniform(rng, 9, 50) * rate_hz / run.frequency_hz)
                 record = beam_runs.measure(run, sensor, rate_hz, samples, rng)
                 yield beam_runs.add_noise(record, rng.uniform(17, 26), rng), run.label
-            make, label = _LOOKALIKES[rng.integers(len(_LOOKALIKES))]
-            per_cycle = log_uniform(rng, 5, 100)
-            samples = round(per_cycle * log_uniform(rng, 16, 50))
-            yield beam_runs.spoil(make(samples, 1 / per_cycle, rng), per_cycle, rng), label
+            for make, label in (_LOOKALIKES[n] for n in rng.choice(len(_LOOKALIKES), 2)):
+                per_cycle = log_uniform(rng, 5, 100)
+                samples = round(per_cycle * log_uniform(rng, 16, 50))
+                yield beam_runs.spoil(make(samples, 1 / per_cycle, rng), per_cycle, rng), label
 
 
 def coloured_noise(samples: int, frequency: float, rng: np.random.Generator) -> Floats:
@@ -91,18 +92,37 @@ def two_tones(samples: int, frequency: float, rng: np.random.Generator) -> Float
     return mixes[rng.integers(len(mixes))]
 
 
-def harmonic_series(samples: int, frequency: float, rng: np.random.Generator) -> Floats:
-    """A periodic wave of random shape, with up to five cycles of `frequency` in its period."""
+def harmonic_series(
+    samples: int, frequency: float, rng: np.random.Generator, jitter: float = 0.0
+) -> Floats:
+    """A wave of random shape, with up to five cycles of `frequency` in its period.
+
+    Its phase walks at random by `jitter` cycles in a cycle.
+    """
     period = rng.integers(1, 6)
     ratios = np.arange(1, 3 * period + 1) / period
     sizes = rng.exponential(size=len(ratios)) * np.exp(-rng.uniform(1, 4) * np.abs(ratios - 1))
-    turns = np.outer(ratios * frequency, np.arange(samples)) + rng.random((len(ratios), 1))
+    cycles = np.cumsum(rng.normal(frequency, jitter * np.sqrt(frequency), samples))
+    turns = np.outer(ratios, cycles) + rng.random((len(ratios), 1))
     return sizes @ np.sin(2 * np.pi * turns)
 
 
-_LOOKALIKES = (
+def _bent_noise(samples: int, frequency: float, rng: np.random.Generator) -> Floats:
+    noise = coloured_noise(samples, frequency, rng)
+    return np.tanh(log_uniform(rng, 0.3, 1.5) * noise / noise.std() + rng.normal(0, 0.5))
+
+
+def _random_steps(samples: int, frequency: float, rng: np.random.Generator) -> Floats:
+    levels = rng.uniform(-1, 1, samples)[np.cumsum(rng.random(samples) < 2 * frequency)]
+    return signal.lfilter([1], [1, -np.exp(-frequency / log_uniform(rng, 0.02, 0.4))], levels)
+
+
+_LOOKALIKES: tuple[tuple[Callable[..., Floats], str], ...] = (
     (two_tones, "quasiperiodic"),
     (two_tones, "quasiperiodic"),
     (harmonic_series, "periodic"),
     (coloured_noise, "noise"),
+    (_bent_noise, "noise"),
+    (_random_steps, "noise"),
+    (partial(harmonic_series, jitter=0.04), "noise"),
 )

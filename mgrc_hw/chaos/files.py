@@ -134,11 +134,11 @@ def _weight(verdict: Verdict, samples: Floats) -> tuple[int, int, float]:
     """How much a channel says about the rig.
 
     Files often hold the drive beside the response. The drive is periodic whatever the rig does,
-    so it must not speak for a response that is chaotic, dying away or clipped.
+    so it must not speak for a response that is irregular, dying away or clipped.
     """
     ranking = ("undecided", "noise", "periodic", "quasiperiodic", "spoilt", "chaotic")
     spoilt = verdict.verdict == "undecided" and (
-        verdict.transient or clipped_share(samples) > MOST_CLIPPED
+        verdict.transient or bool(verdict.evidence) or clipped_share(samples) > MOST_CLIPPED
     )
     rank = ranking.index("spoilt" if spoilt else verdict.verdict)
     return rank, verdict.steady_from_sample, verdict.evidence.get("mismatch", 0.0)

@@ -24,6 +24,8 @@ tensor_files = import_extra("safetensors.torch", "cnn")
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights.safetensors")
 _FORMAT = "mgrc-orbit-cnn 1"
 _BATCH = 64
+# Shares of unrepeated power beyond which the network's word is not taken.
+_TANGLED = {"chaotic": NEARLY_PERIODIC, "quasiperiodic": 0.25}
 
 
 @dataclass(frozen=True)
@@ -144,9 +146,9 @@ def cnn_judge(weights: Path | None = None) -> WindowJudge:
         kind = network.classes[chances.argmax()]
         # A tangle of chaos and a tangle of filtered noise look alike, and so do faint traces of
         # either on a strong tone. The record's test of determinism decides.
-        tangle = kind == "chaotic" and recurrence.unrepeated > NEARLY_PERIODIC
+        tangle = recurrence.unrepeated > _TANGLED.get(kind, MOSTLY_UNREPEATED)
         faint = kind == "periodic" and irregular_beside_drive(window, recurrence)
-        if tangle or faint or kind == "noise" or recurrence.unrepeated > MOSTLY_UNREPEATED:
+        if tangle or faint or kind == "noise":
             kind = "irregular"
         names = [f"p_{name}" for name in network.classes]
         return Finding(kind, dict(zip(names, chances.tolist(), strict=True)))

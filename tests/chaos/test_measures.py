@@ -6,14 +6,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
+from mgrc_hw.analysis.chaos.conditioning import Trace
 from mgrc_hw.analysis.chaos.determinism import nonlinear_determinism
+from mgrc_hw.analysis.chaos.forecast import forecast
 from mgrc_hw.analysis.chaos.lines import peel_lines
 from mgrc_hw.analysis.chaos.orbit import IMAGE_PIXELS, mutual_information_lag, orbit_image
-from mgrc_hw.physics.chaotic_series import lorenz_x
+from mgrc_hw.physics.chaotic_series import henon, logistic_kent, lorenz_x
 
 
-def test_mutual_information_lag_of_lorenz_x_is_the_textbook_sixth_of_a_time_unit():
-    assert 15 <= mutual_information_lag(lorenz_x(43_000)[3000:], 60) <= 19
+@pytest.mark.parametrize(("length", "noise"), [(1000, 0), (3200, 0), (10_000, 0.8)])
+def test_the_lag_of_any_stretch_of_lorenz_x_is_the_textbook_sixth_of_a_time_unit(length, noise):
+    series = lorenz_x(43_000) + np.random.default_rng(0).normal(0, noise, 43_000)
+    for start in range(3000, 33_000, 3000):
+        assert 15 <= mutual_information_lag(series[start : start + length], 60) <= 21
+
+
+@pytest.mark.parametrize(("series", "exponent"), [(henon, 0.419), (logistic_kent, 0.500)])
+def test_the_learnt_law_has_the_known_exponent_of_a_map(series, exponent):
+    law = forecast(Trace(series(1000), cycle=1, stride=1))
+    assert law.exponent == pytest.approx(exponent, abs=0.08)
 
 
 def test_a_noisy_sine_is_lagged_by_a_quarter_period():

@@ -1,4 +1,4 @@
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 import pytest
@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import signal
 
+from benchmarks.chaos_families import DESIGN
+from benchmarks.chaos_families import record as draw
 from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.chaos import beam_runs
 from mgrc_hw.errors import BadInput
-from mgrc_hw.physics.chaotic_series import lorenz_x
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
 
 INTERVAL_S = 5e-4
@@ -75,12 +76,35 @@ def test_units_offset_and_polarity_do_not_matter(exponent, offset, sign):
     assert judge_record(sign * 10.0**exponent * (record + offset)).verdict == "quasiperiodic"
 
 
-def test_other_chaotic_systems_are_chaotic():
-    logistic = [0.3]
-    for _ in range(1000):
-        logistic.append(3.99 * logistic[-1] * (1 - logistic[-1]))
-    assert judge_record(logistic).verdict == "chaotic"
-    assert judge_record(lorenz_x(13_000)[3000:]).verdict == "chaotic"
+@pytest.mark.parametrize("rate", [3.6, 3.65, 3.99])
+def test_the_logistic_map_is_chaotic_even_in_bands(judge, rate):
+    series = list(accumulate(range(2200), lambda x, _: rate * x * (1 - x), initial=0.3))
+    assert judge(series[200:]).verdict == "chaotic"
+
+
+@pytest.mark.parametrize(
+    ("label", "name"), [(label, name) for label in DESIGN for name in DESIGN[label]]
+)
+def test_only_chaotic_families_are_chaotic(judge, label, name):
+    verdict = judge(draw(DESIGN[label][name], np.random.default_rng(0), cycles=200))
+    assert (verdict.verdict == "chaotic") == (label == "chaotic")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_through_a_slightly_bent_sensor_is_noise(judge, seed):
+    noise = signal.lfilter([1], [1, -1.87, 0.96], np.random.default_rng(seed).normal(size=4000))
+    assert judge(np.tanh(0.3 * noise / noise.std())).verdict == "noise"
+
+
+@pytest.mark.parametrize(("period", "duty"), [(43, 0.5), (42.37, 0.5), (20, 0.1), (13.7, 0.3)])
+def test_a_square_wave_is_periodic_and_not_clipped(judge, period, duty):
+    assert judge(np.arange(1500) / period % 1 < duty).verdict == "periodic"
+
+
+def test_a_measured_laser_is_chaotic_and_a_randomly_driven_reservoir_is_not(judge, lab_data):
+    assert judge(np.loadtxt(lab_data / "series/santafe_laser.txt")).verdict == "chaotic"
+    channels = read_signal(lab_data / "reservoirs/nanowire.txt").values.T
+    assert {judge(channel).verdict for channel in channels} == {"noise", "undecided"}
 
 
 @pytest.mark.parametrize(
@@ -112,6 +136,13 @@ def test_two_tones_in_a_simple_ratio_are_periodic(ratio):
     assert judge_record(tone(13) + tone(13 * ratio) + 0.05 * WHITE).verdict == "periodic"
 
 
+@pytest.mark.parametrize(
+    "record", [np.sin(800 * TIME_S + 3 * tone(48.64)), np.abs(tone(63.7) + 0.7 * tone(90.03))]
+)
+def test_strongly_distorted_tones_follow_a_law_but_are_not_chaotic(judge, record):
+    assert judge(record + 0.002 * WHITE).verdict != "chaotic"
+
+
 def test_a_frequency_modulated_tone_is_quasiperiodic(judge):
     record = np.sin(2 * np.pi * 15 * TIME_S + 4 * tone(0.83)) + 0.02 * WHITE
     assert judge(record).verdict == "quasiperiodic"
@@ -134,6 +165,8 @@ def test_filtered_spiky_noise_is_not_chaos():
     [
         (np.exp(-TIME_S) * tone(15), "dies away"),
         (np.exp(-10 * TIME_S) * tone(15) + 1e-3 * WHITE, "dies away"),
+        (np.exp(-2 * TIME_S) * tone(95) + 0.01 * WHITE, "dies away"),
+        (np.exp(-8 * TIME_S) * tone(95) + 0.02 * WHITE, "dies away"),
         (np.exp(TIME_S) * tone(15), "builds up"),
         ((TIME_S > 1.2) * np.exp(-2 * TIME_S) * tone(15) + 1e-3 * WHITE, "burst"),
         (signal.chirp(TIME_S, 10, 4, 20), "sweeps"),

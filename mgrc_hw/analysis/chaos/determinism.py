@@ -1,4 +1,4 @@
-"""Whether irregular motion follows a nonlinear law, or is what filtered noise would give."""
+"""Whether irregular motion is nonlinear at all, or is what filtered noise would give."""
 
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -82,10 +82,22 @@ def is_hump(values: Floats) -> bool:
     return len(below) > 0 and bool(core.mean() > max(below.mean(), 10 * above.mean()))
 
 
-def _delays(values: Floats) -> Floats:
-    values = values[-_LONGEST:]
+def is_bent_noise(values: Floats) -> bool:
+    """Whether the nonlinearity goes once the values are given a Gaussian's sizes, in their order.
+
+    That undoes any rising or falling curve in the sensor.
+    """
+    ranks = values.argsort().argsort() + 0.5
+    return not nonlinear_determinism(special.ndtri(ranks / len(values))).found
+
+
+def dithered(values: Floats) -> Floats:
     dither = np.random.default_rng(0).normal(0, _DITHER, len(values))
-    return delay_embed(values / values.std() + dither, _LINEAR_TAPS + 1, 1)
+    return (values - values.mean()) / values.std() + dither
+
+
+def _delays(values: Floats) -> Floats:
+    return delay_embed(dithered(values[-_LONGEST:]), _LINEAR_TAPS + 1, 1)
 
 
 def _state(rows: Floats, components: int) -> Floats:

@@ -13,20 +13,22 @@ IMAGE_PIXELS = 64
 _POINTS_PER_CYCLE = 32
 # The gap is magnified at most this much, so that a faint one stays a dot.
 _LARGEST_ZOOM = 4
+# A further fall of under this share of the fall so far is level ground.
+_LEVEL = 0.04
 
 
 def mutual_information_lag(series: Floats, longest: int) -> int:
     """First minimum of the mutual information (Fraser and Swinney), or `longest` if it has none.
 
-    A minimum has to hold for half as long again, which steps over the ripple of a histogram.
+    The curve need only level off: in Lorenz x, the first minimum is often no more than a shelf.
     """
-    bins = int(np.clip(np.sqrt(len(series)) / 4, 10, 32))
+    bins = int(np.clip(np.sqrt(len(series)) / 3, 16, 32))
     information = _mutual_information(_unit(series) * (bins - 1), bins, longest)
-    return next(
-        lag
-        for lag in range(1, longest + 1)
-        if information[lag] <= information[lag : lag + lag // 2 + 2].min()
-    )
+    for lag in range(1, longest):
+        ahead = information[lag : lag + lag // 5 + 2]
+        if ahead[0] - ahead.min() <= _LEVEL * (information[1] - ahead[0]):
+            return lag + int(np.argmax(np.diff(ahead[:3], append=np.inf) > 0))
+    return longest
 
 
 def orbit_image(series: Floats, longest_lag: int) -> NDArray[np.float32]:

@@ -8,6 +8,7 @@ from mgrc_hw.device import Floats
 FEWEST_SAMPLES = 64
 FEWEST_CYCLES = 4.5
 MOST_CLIPPED = 0.05
+_TWO_LEVELS = 0.85  # a share at the limits that a square wave has, and hardly a clipped one
 _ENVELOPE_BLOCKS = 8
 
 
@@ -26,12 +27,16 @@ def unusable(record: Floats) -> str | None:
         return (
             "The record is a straight line or a smooth curve, with no vibration. Check the column."
         )
-    if (clipped := clipped_share(record)) > MOST_CLIPPED:
-        return (
-            f"The record is clipped: {clipped:.0%} of its samples sit at a limit. "
-            "Widen the input range and record again."
-        )
-    return None
+    return None if clipped_share(record) > _TWO_LEVELS else clipping(record)
+
+
+def clipping(record: Floats) -> str | None:
+    if (clipped := clipped_share(record)) <= MOST_CLIPPED:
+        return None
+    return (
+        f"The record is clipped: {clipped:.0%} of its samples sit at a limit. "
+        "Unless the signal itself switches, widen the input range and record again."
+    )
 
 
 def only_flickers(record: Floats) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
@@ -12,10 +12,12 @@ from mgrc_hw.analysis.chaos.classical import EXACT_MISMATCH, Finding, judge_clas
 from mgrc_hw.analysis.chaos.conditioning import WINDOW_CYCLES, Trace, condition, windows
 from mgrc_hw.analysis.chaos.determinism import (
     Determinism,
+    is_bent_noise,
     is_hump,
     nonlinear_determinism,
     variational_determinism,
 )
+from mgrc_hw.analysis.chaos.forecast import LONG_CYCLES, forecast
 from mgrc_hw.analysis.chaos.lines import without_harmonics
 from mgrc_hw.analysis.chaos.lookalikes import (
     has_lone_jump,
@@ -24,7 +26,13 @@ from mgrc_hw.analysis.chaos.lookalikes import (
     phase_modulation,
 )
 from mgrc_hw.analysis.chaos.recurrence import Recurrence, best_recurrence
-from mgrc_hw.analysis.chaos.screening import FEWEST_CYCLES, only_flickers, unsteady, unusable
+from mgrc_hw.analysis.chaos.screening import (
+    FEWEST_CYCLES,
+    clipping,
+    only_flickers,
+    unsteady,
+    unusable,
+)
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 
@@ -36,7 +44,10 @@ _REGULAR = ("periodic", "quasiperiodic")
 _SETTLED_WINDOWS = 3
 # Chaos has calm spells, so this share of irregular windows is enough.
 _IRREGULAR_SHARE = 0.4
+# A regular record may be chaos in narrow bands, if it is long enough to show it.
+_BANDED_CYCLES = 30
 _PROBES, _NOISE_UNREPEATED = 8, 0.3
+_CHAOS = "its past fixes its near future, and a forecast's error then grows quickly."
 _NOISE = "The record does not repeat, and filtered noise explains it as well as any law."
 
 
@@ -71,6 +82,22 @@ def judge_record(
         raise BadInput(f"A record is one channel, but this has shape {samples.shape}. Pick one.")
     if reason := unusable(samples):
         return Verdict("undecided", reason)
+    verdict = _judge_samples(samples, sample_interval_s, judge_window)
+    if verdict.verdict != "periodic" and (reason := clipping(samples)):
+        return Verdict("undecided", reason)
+    if (
+        verdict.verdict not in _REGULAR
+        and "exponent" in verdict.evidence
+        and only_flickers(samples)
+    ):
+        reason = "The reading only flickers between codes. Check the sensor, or narrow the range."
+        return Verdict("noise", reason)
+    return verdict
+
+
+def _judge_samples(
+    samples: Floats, sample_interval_s: float | None, judge_window: WindowJudge
+) -> Verdict:
     trace = condition(samples, sample_interval_s)
     if trace.cycles < FEWEST_CYCLES:
         return Verdict(
@@ -86,9 +113,8 @@ def judge_record(
     first = _first_steady_window([finding.kind in _REGULAR for finding in findings])
     steady = trace.part(slice(spans[first].start, None))
     verdict = _judge_steady(steady, findings[first:], recurrences[first:], sample_interval_s)
-    if verdict.verdict == "chaotic" and only_flickers(samples):
-        reason = "The reading only flickers between codes. Check the sensor, or narrow the range."
-        return Verdict("noise", reason)
+    if first and verdict.verdict == "noise" and steady.values.std() < 0.5:
+        return _unsteady("dies away")
     timeline = tuple(
         (round(span.start * trace.stride), round(span.stop * trace.stride), finding.kind)
         for span, finding in zip(spans, findings, strict=True)
@@ -124,8 +150,7 @@ def _judge_steady(
     sample_interval_s: float | None,
 ) -> Verdict:
     if change := unsteady(trace):
-        reason = f"A transient: the vibration {change}. Record again once it is steady."
-        return Verdict("undecided", reason, transient=True)
+        return _unsteady(change)
     kinds = Counter(finding.kind for finding in findings)
     irregular = (kinds["chaotic"] + kinds["irregular"]) / len(findings)
     mismatch = float(np.median([recurrence.mismatch for recurrence in recurrences]))
@@ -133,6 +158,7 @@ def _judge_steady(
     for name in findings[0].evidence:
         evidence[name] = float(np.mean([finding.evidence[name] for finding in findings]))
 
+    may_be_banded = trace.cycles > _BANDED_CYCLES and mismatch > EXACT_MISMATCH / 2
     if irregular >= _IRREGULAR_SHARE and (long := _long_period(trace)):
         recurrences, mismatch = [long], long.mismatch
         evidence["mismatch"] = mismatch
@@ -140,6 +166,9 @@ def _judge_steady(
         verdict := _judge_irregular(trace, kinds, recurrences, evidence)
     ):
         return verdict
+    elif may_be_banded and (law := forecast(trace)).compelling:
+        reason = f"It nearly repeats, in narrow bands, but {_CHAOS}"
+        return Verdict("chaotic", reason, evidence=evidence | asdict(law))
 
     # Noise now and then favours a multiple of the period, and never a fraction of it.
     period = float(np.quantile([r.period for r in recurrences], 0.25, method="lower"))
@@ -170,20 +199,26 @@ def _judge_irregular(
         return Verdict(
             kind, f"It is a tone of steady size whose frequency {how}.", evidence=evidence
         )
-    if determinism.found or kinds["chaotic"] > kinds["irregular"]:
-        reason = f"{share}, and it follows a nonlinear law."
-    elif not nearly_periodic:
-        return Verdict("noise", _NOISE, evidence=evidence)
-    elif is_hump(values) and _hints_at_a_law(determinism, recurrences, len(values)):
-        reason = (
-            f"{share}. It has the spectrum of a structure's motion, and signs of a nonlinear law. "
-            "The evidence is weak: record for longer, or with a sensor on the moving part."
-        )
-    else:
-        return None
+    law = forecast(trace)
+    if not (determinism.found or law.compelling or kinds["chaotic"] > kinds["irregular"]):
+        if not nearly_periodic:
+            return Verdict("noise", _NOISE, evidence=evidence)
+        if not (is_hump(values) and _hints_at_a_law(determinism, recurrences, len(values))):
+            return None
+    evidence |= asdict(law)
+    doubt = law.doubt(trace.cycles, determinism)
+    slight = doubt and max(law.forecast_gain, law.first_gain) < 1.1 and law.irreversibility < 1.02
+    if not (law.compelling or law.driven or nearly_periodic) and (slight or is_bent_noise(values)):
+        return Verdict("noise", f"{_NOISE} A sensor's curve may have bent it.", evidence=evidence)
     if has_lone_jump(trace):
         reason = "A transient: the record has a single step or spike. Give a stretch without it."
         return Verdict("undecided", reason, transient=True)
+    if doubt:
+        reason = f"{share}, with signs of a nonlinear law. That does not show chaos: {doubt}."
+        return Verdict("undecided", reason, evidence=evidence)
+    reason = f"{share}, yet {_CHAOS}"
+    if trace.cycles < LONG_CYCLES and not law.compelling:
+        reason += " So short a record can mislead: record over 100 cycles to be sure."
     return Verdict("chaotic", reason, evidence=evidence)
 
 
@@ -192,6 +227,11 @@ def _hints_at_a_law(whole: Determinism, recurrences: Sequence[Recurrence], lengt
     gaps = [variational_determinism(r.orbit, r.difference) for r in recurrences[-_PROBES:]]
     pooled = whole.significance + np.mean([gap.significance for gap in gaps])
     return bool(pooled > 1.3 + length / 500)
+
+
+def _unsteady(change: str) -> Verdict:
+    reason = f"A transient: the vibration {change}. Record again once it is steady."
+    return Verdict("undecided", reason, transient=True)
 
 
 def _plain_noise(trace: Trace, spans: Sequence[slice]) -> Verdict | None:
