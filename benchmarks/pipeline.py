@@ -27,11 +27,11 @@ def ridge() -> None:
     problem, alphas = narma10(0, train=8000), np.logspace(-6, 3, 20)
     states = DelayReservoir(400, gamma=0.5, delay=599, mask="uniform").fit_transform(problem.inputs)
     states += np.random.default_rng(0).normal(0, 1e-4, states.shape)
-    states = StandardScaler().fit(states[problem.train]).transform(states)
-    rows = states[problem.train], problem.targets[problem.train, 0]
+    states = StandardScaler().fit(states[problem.split.train]).transform(states)
+    rows = states[problem.split.train], problem.targets[problem.split.train, 0]
     ours, peer = RidgeReadout(alphas), RidgeCV(alphas, cv=10)
     ours_s, peer_s = fastest_s(lambda: ours.fit(*rows), lambda: peer.fit(*rows), rounds=2)
-    test = states[problem.test]
+    test = states[problem.split.test]
     print(
         f"Ridge, 8,000 x 400: {peer_s / ours_s:.1f} times RidgeCV(cv=10); predictions "
         f"differ by {np.abs(ours.predict(test) - peer.predict(test)).max():.0e}"

@@ -7,16 +7,11 @@ The cases that read a file need $MGRC_LAB_DATA, the folder of third-party measur
 
 import os
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
-from mgrc_hw.bench import open_bench
-from mgrc_hw.experiments.run.comparison import run_models
-from mgrc_hw.experiments.training.baselines import baseline_metrics
-from mgrc_hw.experiments.training.over_seeds import SEEDS, over_seeds
-from mgrc_hw.experiments.training.problems import load_problem
-from mgrc_hw.experiments.training.task_options import TaskOptions
+import mgrc_hw as mg
+from mgrc_hw.papers.spread import SEEDS, over_seeds
 
 CYCLES = ("process-network", "rbf-pnn", "pnn")
 CASES: dict[str, tuple[str, str | None, tuple[str, ...], str]] = {
@@ -30,19 +25,14 @@ CASES: dict[str, tuple[str, str | None, tuple[str, ...], str]] = {
 
 def trial(case: str, seed: int) -> dict[str, object]:
     task, file, models, key = CASES[case]
-    options = TaskOptions(
-        data=Path(os.environ["MGRC_LAB_DATA"], file) if file else None,
-        free_run=500 if key == "valid_steps" else None,
+    data = Path(os.environ["MGRC_LAB_DATA"], file) if file else None
+    run = mg.run(
+        task, model=models, seed=seed, data=data, free_run=500 if key == "valid_steps" else None
     )
-    problem = load_problem(task, seed, options)
-    with tempfile.TemporaryDirectory() as folder:
-        runs = run_models(problem, models, partial(open_bench, "sim"), {}, seed, Path(folder))
-    if problem.free_steps:
-        return {run.name: run.free_run and run.free_run.valid_steps for run in runs}
-    metrics = {run.name: run.evaluation.metrics for run in runs}
-    return {
-        name: m[key] for name, m in (metrics | baseline_metrics(problem, runs[0].linear)).items()
-    }
+    if key == "valid_steps":
+        return {name: each.free_run[key] for name, each in run.models.items()}
+    metrics = {name: each.metrics for name, each in run.models.items()}
+    return {name: each[key] for name, each in (metrics | run.baselines).items()}
 
 
 def main() -> None:

@@ -9,8 +9,7 @@ from mgrc_hw.bench import locate, open_config, read_bench
 from mgrc_hw.device import Floats
 from mgrc_hw.drivers.backends.sim_shaker import Config, DriftingBeam, DriftTable
 from mgrc_hw.experiments.shake.hold import hold_chaos
-from mgrc_hw.experiments.shake.request import SIMULATED_TONE
-from mgrc_hw.experiments.shake.tones import Oscillator, Shaker
+from mgrc_hw.experiments.shake.tones import SIMULATED_TONE, Oscillator, Shaker
 
 SECONDS, WINDOW_S, SEEDS = 600.0, 2.0, 3
 DRIFTS = {

@@ -100,7 +100,7 @@ def _record(
 def acquire_live(
     device: Device,
     blocks: Iterable[Floats],
-    session: Path,
+    session: Path | None,
     on_chunk: Callable[[Chunk], object],
     notes: Mapping[str, object] | None = None,
 ) -> Recording:
@@ -118,6 +118,9 @@ def acquire_live(
     mask = np.ones(1)
     with ExitStack() as driving:
         stream = driving.enter_context(device.stream(noted(), mask[None]))
+        if session is None:
+            header, kept = _header(device, notes), [(on_chunk(c), c)[1] for c in stream]
+            return _gather(header, np.concatenate(sent), mask, iter(kept), lambda steps: None)
         with SessionWriter(session, _header(device, notes), np.empty(0), mask) as writer, driving:
             for chunk in stream:
                 writer.append(chunk, np.concatenate(sent))

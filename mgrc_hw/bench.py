@@ -1,8 +1,7 @@
 """From a bench's name or file to a guarded `Device`."""
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -15,14 +14,27 @@ from mgrc_hw.drivers.guard import GuardedDevice, Operator
 from mgrc_hw.drivers.locks import exclusive
 from mgrc_hw.drivers.replay import Replay
 from mgrc_hw.errors import BadInput, unknown
+from mgrc_hw.progress import attending
 from mgrc_hw.storage.calibrations import Calibration
 from mgrc_hw.storage.session import SESSION, is_session, open_session
 from mgrc_hw.storage.toml_file import read_toml
 
 BUILT_IN = Path(__file__).parent / "benches"
 VERSION = 1
-Opener = Callable[[], GuardedDevice]
-"""Opens a bench, for work that may turn out to need none, or a fresh one each time."""
+BenchLike = str | os.PathLike[str] | GuardedDevice | None
+"""A bench's name or file, an open bench, or None for the default."""
+
+
+def device_for(bench: BenchLike, otherwise: str = "sim") -> GuardedDevice:
+    if isinstance(bench, GuardedDevice):
+        return bench
+    return open_bench(bench_name(bench, otherwise), operator=attending.get())
+
+
+def using(bench: BenchLike, otherwise: str = "sim") -> AbstractContextManager[GuardedDevice]:
+    """A bench that has to be opened is closed afterwards. An open one stays open."""
+    device = device_for(bench, otherwise)
+    return nullcontext(device) if device is bench else device
 
 
 def open_bench(

@@ -3,11 +3,13 @@
 import difflib
 import importlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
-on_command_line = ContextVar("on the command line", default=False)
+on_command_line = ContextVar("on the command line", default="")
+"""The command that is being run, or nothing when a program calls."""
 _FLAGS = {"settings": "set", "inputs": "data"}
 
 
@@ -57,6 +59,16 @@ def option(keyword: str, value: object = None) -> str:
     if isinstance(value, Mapping):
         return " ".join(f"{flag} {quoted(f'{key}={item}')}" for key, item in value.items())
     return flag if value is None or value is True else f"{flag} {quoted(value)}"
+
+
+def whole(keyword: str, value: Any, low: int, high: int) -> int:
+    """An option that counts something, as a number or as text."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if low <= float(value) == int(float(value)) <= high:
+            return int(float(value))
+    raise BadInput(
+        f"{option(keyword)} must be a whole number from {low:,} to {high:,}, not {value!r}."
+    )
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> BadInput:

@@ -22,6 +22,8 @@ Arguments = ParamSpec("Arguments")
 PATIENCE_S = 1.0
 """How long finished work waits for its display, so that results are not printed into a bar."""
 
+attending: ContextVar[Callable[[str], object] | None] = ContextVar("operator", default=None)
+"""Asks whoever is at the terminal to turn a knob."""
 _listener: ContextVar[Listener | None] = ContextVar("progress listener", default=None)
 _driving: list[int] = []
 """The threads that have an output live."""

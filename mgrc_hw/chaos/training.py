@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, option, unknown
 from mgrc_hw.progress import progress
 from mgrc_hw.storage.outputs import new_file
+from mgrc_hw.storage.results import Findings, Unsaved
 
 LABELS = ("chaotic", "noise", "periodic", "quasiperiodic")
 SIMULATED_IMAGES, REHEARSED_IMAGES = 24_000, 2_000
@@ -32,6 +34,25 @@ class _Labelled:
     label: str
     samples: Floats
     interval_s: float | None
+
+
+def train_cnn(
+    data: Any, columns: Sequence[str], reading: Mapping[str, str], *training: Any
+) -> Findings:
+    """On the user's records if there are any. `training` is the images, epochs and seed."""
+    with TemporaryDirectory() as scratch:
+        if data is None:
+            summary = train_on_simulation(Path(scratch), *training)
+        else:
+            summary = train_on_records(Path(data), columns, reading, Path(scratch), *training)
+        weights = summary["weights"].read_bytes()
+
+    def write(path: Path) -> None:
+        with new_file(path) as part:
+            part.write_bytes(weights)
+
+    file = Unsaved(summary["weights"].name, write)
+    return Findings("train-cnn", summary | {"weights": file}, files=[file])
 
 
 def train_on_simulation(folder: Path, images: int | None, epochs: int, seed: int) -> dict[str, Any]:

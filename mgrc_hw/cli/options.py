@@ -1,168 +1,152 @@
-"""The options that commands share."""
+"""How each keyword of the public functions is given on the command line."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Argument, Option
-
-from mgrc_hw.errors import BadInput
-
-if TYPE_CHECKING:
-    from mgrc_hw.experiments.training.task_options import TaskOptions
-
-Task = Annotated[
-    str,
-    Argument(
-        help="waveforms3, waveforms9, their -hard variants, narma10, channel, logistic-kent, "
-        "lorenz, mackey-glass, henon or dynacards; with --data, forecast, regress or classify.",
-        metavar="TASK",
-    ),
-]
-Bench = Annotated[
-    str | None,
-    Option(
-        help="sim, sim-12bit, sim-shaker, a bench file, or a session to replay. "
-        "By default $MGRC_BENCH, else sim.",
-        metavar="NAME_OR_FILE",
-    ),
-]
-Models = Annotated[
-    list[str] | None,
-    Option(
-        "--model",
-        help="bench (the default), esn, cesn, s-esn, shesn, process-network, rbf-pnn or pnn. "
-        "Repeat it to compare them.",
-        metavar="NAME",
-    ),
-]
-Set = Annotated[
-    list[str] | None,
-    Option(
-        "--set",
-        help="A setting of the bench or the model, nodes or mask. Repeatable.",
-        metavar="KEY=VALUE",
-    ),
-]
-Seed = Annotated[
-    int, Option(min=0, max=2**32 - 1, help="Seeds the data, the mask and the weights.", metavar="N")
-]
-Out = Annotated[
-    Path | None, Option(help="A new folder. By default a dated one in ./runs.", metavar="DIR")
-]
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Read = Annotated[
-    list[str] | None,
-    Option(help="Settles how an ambiguous file reads. Repeatable.", metavar="KEY=VALUE"),
-]
 
 
 @dataclass(frozen=True)
-class FileFlags:
-    """Which parts of a user's file mean what. A column is a name, or a number from 1."""
-
-    column: Annotated[
-        list[str] | None, Option(help="The series or channel to use. Repeatable.", metavar="COL")
-    ] = None
-    input: Annotated[
-        list[str] | None, Option(help="regress: an input. Repeatable.", metavar="COL")
-    ] = None
-    target: Annotated[
-        list[str] | None, Option(help="regress: a target. Repeatable.", metavar="COL")
-    ] = None
-    states: Annotated[
-        list[str] | None,
-        Option(
-            help="regress: states measured elsewhere, in place of a bench. Repeatable; * matches "
-            "any text.",
-            metavar="COL",
-        ),
-    ] = None
-    label: Annotated[str | None, Option(help="classify: the labels.", metavar="COL")] = None
-    case: Annotated[
-        str | None, Option(help="classify: which case a row belongs to.", metavar="COL")
-    ] = None
-    gaps: Annotated[
-        str | None,
-        Option(
-            help="forecast: what to do about missing samples. By default hold, if the file has "
-            "time stamps.",
-            metavar="hold|refuse",
-        ),
-    ] = None
-    free_run: Annotated[
-        int | None,
-        Option(help="Forecasts: also run N steps with each one fed back.", metavar="N"),
-    ] = None
-    read: Read = None
-
-    def options(self) -> "TaskOptions":
-        from mgrc_hw.experiments.training.task_options import TaskOptions
-
-        given: dict[str, Any] = {
-            name: value for name, value in vars(self).items() if value is not None
-        }
-        given["read"] = pairs(self.read)
-        return TaskOptions(**given)
+class Flag:
+    help: str
+    metavar: str | None = None
+    kind: type = str
+    """A bool is a switch, and a dict takes KEY=VALUE."""
+    repeatable: bool = False
 
 
-@dataclass(frozen=True)
-class TaskFlags(FileFlags):
-    """All that defines a task's problem."""
-
-    data: Annotated[Path | None, Option(help="Your own file.", metavar="FILE")] = None
-    test_data: Annotated[
-        Path | None,
-        Option(
-            help="classify: the test cases. By default X_TEST beside X_TRAIN, else the last 20% "
-            "of each class.",
-            metavar="FILE",
-        ),
-    ] = None
-    horizon: Annotated[int | None, Option(help="Forecasts: steps ahead [1].", metavar="N")] = None
-    embed: Annotated[
-        str | None,
-        Option(
-            help="Forecasts: delay coordinates, by the C-C method or as given.",
-            metavar="cc|DIMENSION,LAG",
-        ),
-    ] = None
-    washout: Annotated[
-        int | None, Option(help="forecast, regress: steps to drop at first [100].", metavar="N")
-    ] = None
-    train: Annotated[int | None, Option(help="Generated tasks: training rows.", metavar="N")] = None
-    test: Annotated[int | None, Option(help="Generated tasks: test rows.", metavar="N")] = None
-    snr_db: Annotated[
-        float | None, Option(help="channel: signal-to-noise ratio [24].", metavar="DB")
-    ] = None
-    decision: Annotated[
-        str | None,
-        Option(help="waveforms: how often to decide [waveform].", metavar="waveform|sample"),
-    ] = None
+def _count(help: str) -> Flag:
+    return Flag(help, "N", int)
 
 
-def refuse_mixed(modes: Mapping[str, set[str]], options: Mapping[str, object]) -> None:
-    """`modes` has the options that go with each way of calling a command. The last needs none."""
-    given, usual = [name for name, value in options.items() if value], list(modes)[-1]
-    mode = next((name for name in modes if name in given), usual)
-    for name in given:
-        if name != mode and name not in modes[mode]:
-            needs = [other for other, takes in modes.items() if name in takes]
-            remedy = f"Add {needs[0]}, or leave it out" if mode == usual else "Leave one out"
-            raise BadInput(f"{name} does not go with {mode}. {remedy}.")
+def _switch(help: str) -> Flag:
+    return Flag(help, kind=bool)
 
 
-def pairs(items: Sequence[str] | None) -> dict[str, str]:
-    """Repeated KEY=VALUE options as a mapping."""
-    for item in items or ():
-        if "=" not in item:
-            raise BadInput(f"{item!r} is not of the form KEY=VALUE.")
-    return {key.strip(): value for key, _, value in (item.partition("=") for item in items or ())}
+def _columns(help: str) -> Flag:
+    return Flag(f"{help} Repeatable.", "COL", repeatable=True)
 
 
-def overrides(items: Sequence[str] | None) -> dict[str, float | str]:
-    """`--set` options, with numbers as numbers."""
-    from mgrc_hw.experiments.overrides import as_value
-
-    return {key: as_value(value) for key, value in pairs(items).items()}
+FLAGS = {
+    "task": Flag(
+        "waveforms3, waveforms9, their -hard variants, narma10, channel, logistic-kent, lorenz, "
+        "mackey-glass, henon, dynacards or a plug-in's; with --data, forecast, regress or "
+        "classify.",
+        "TASK",
+    ),
+    "bench": Flag(
+        "sim, sim-12bit, sim-shaker, a bench file, or a session to replay. By default $MGRC_BENCH, "
+        "else sim.",
+        "NAME_OR_FILE",
+    ),
+    "model": Flag("bench, or a software model of mgrc run.", "NAME"),
+    "set": Flag(
+        "A setting of the bench or the model, nodes or mask. Repeatable.", "KEY=VALUE", dict
+    ),
+    "settings": Flag("Settings that mgrc tune wrote; --set wins.", "FILE", Path),
+    "seed": _count("Seeds the data, the mask and the weights [0]."),
+    "data_seed": _count("Seeds the data apart from the mask."),
+    "mask_seed": _count("Seeds the mask and the weights apart from the data."),
+    "out": Flag("A new folder. By default a dated one in ./runs.", "DIR", Path),
+    "no_report": _switch("Draw no figures, and write no report.html."),
+    "json": _switch("Print the result as one JSON object."),
+    "read": Flag("Settles how an ambiguous file reads. Repeatable.", "KEY=VALUE", dict),
+    "jobs": _count("The most cores to use. By default, all."),
+    "scheduler": Flag("Use this Dask cluster, as tcp://HOST:PORT.", "ADDRESS"),
+    # What defines a task's problem. A column is a name, or a number from 1.
+    "data": Flag("Your own file. Repeat it for separate sequences.", "FILE", Path, True),
+    "column": _columns("The series or channel to use."),
+    "input": _columns("regress: an input."),
+    "target": _columns("regress: a target."),
+    "states": _columns("States measured elsewhere, in place of a bench; * matches any text."),
+    "label": Flag("classify: the labels.", "COL"),
+    "case": Flag("classify: which case a row belongs to.", "COL"),
+    "gaps": Flag(
+        "forecast: what to do about missing samples. By default hold, if the file has time stamps.",
+        "hold|refuse",
+    ),
+    "free_run": _count("Forecasts: also run N steps with each one fed back."),
+    "test_data": Flag(
+        "The test part. By default the last 20%, or for classify X_TEST beside X_TRAIN.",
+        "FILE",
+        Path,
+    ),
+    "train": Flag("How many rows to train on, or of your own series, which.", "N|START:STOP"),
+    "test": Flag("How many rows to test on, or of your own series, which.", "N|START:STOP"),
+    "horizon": _count("Forecasts: steps ahead [1]."),
+    "embed": Flag("Give delayed inputs too, by the C-C method or as stated.", "cc|DIMENSION,LAG"),
+    "washout": _count("forecast, regress: steps to drop at first [100]."),
+    "snr_db": Flag("channel: signal-to-noise ratio [24].", "DB", float),
+    "decision": Flag("waveforms: how often to decide [waveform].", "waveform|sample"),
+    "option": Flag("An option of a plug-in's task. Repeatable.", "KEY=VALUE", dict),
+    # Those of one command.
+    "run.model": Flag(
+        "bench, esn, cesn, s-esn, shesn, process-network, rbf-pnn, pnn or a plug-in's. Repeat it "
+        "to compare them.",
+        "NAME",
+        repeatable=True,
+    ),
+    "run.live": _switch("Show the states and the running score in a window."),
+    "predict.run": Flag("The folder that mgrc run left.", "RUN", Path),
+    "predict.data": Flag("The new input.", "FILE", Path),
+    "predict.model": Flag("Which one, if the run compared several.", "NAME"),
+    "predict.bench": Flag("By default $MGRC_BENCH, else the trained one.", "NAME_OR_FILE"),
+    "sweep.task": Flag("As for mgrc run. Without one, only the dynamics.", "[TASK]"),
+    "sweep.over": Flag(
+        "A setting to vary, once or twice: eta, eta=0.5:2.5:9, gamma=0.01:1:7:log or "
+        "nodes=50,100,200. By default eta and gamma.",
+        "NAME[=VALUES]",
+        repeatable=True,
+    ),
+    "sweep.dynamics": _switch("Add Lyapunov exponents and a bifurcation diagram."),
+    "tune.over": Flag(
+        "Another range, or a further setting to search: p=1:8, gamma=0.01:1:log or "
+        "mask=binary,uniform. Repeatable. --set takes a setting out of the search.",
+        "NAME[=VALUES]",
+        repeatable=True,
+    ),
+    "tune.trials": _count("Points to try."),
+    "tune.confirm": _count("The twin's best points to try on the bench."),
+    "tune.direct": _switch("Run every trial on the bench, and not on its twin."),
+    "characterize.data": Flag("Measured input and states, in place of a bench.", "FILE", Path),
+    "characterize.input": Flag("The file's input.", "COL"),
+    "characterize.max_delay": _count("Longest memory [100]."),
+    "characterize.max_degree": _count("Highest degree."),
+    "characterize.steps": _count("On a bench: steps [10000]."),
+    "calibrate.set": Flag(
+        "A setting to measure at; with --watch, a target. Repeatable.", "KEY=VALUE", dict
+    ),
+    "calibrate.data": Flag("A record of time, drive and node voltage.", "FILE", Path),
+    "calibrate.input": Flag("The file's drive.", "COL"),
+    "calibrate.column": Flag("The file's node voltage.", "COL"),
+    "calibrate.watch": _switch("Show eta and gamma live, while you turn them."),
+    "calibrate.tolerance": Flag("--watch: on target within [0.005].", "SHARE", float),
+    "calibrate.readings": _count("--watch: stop after this many."),
+    "calibrate.history": _switch("List the rig's calibrations."),
+    "shake.frequency": Flag("In hertz. A range makes a map.", "HZ|LOW:HIGH:N"),
+    "shake.amplitude": Flag("In peak volts. A range makes a map.", "V|LOW:HIGH:N"),
+    "shake.map": _switch("Map the regimes, by default over all that the limits allow."),
+    "shake.duration": Flag("Of a record [200 cycles], or a hold [300].", "SECONDS", float),
+    "shake.settle": Flag("Cycles before each record.", "CYCLES", int),
+    "shake.watch": _switch("Print a running verdict."),
+    "shake.hold": Flag("Steer the drive to find and keep chaos.", "chaos"),
+    "chaos.data": Flag("Vibration records.", "FILE...", Path, True),
+    "chaos.column": _columns("A channel to judge. By default all, and the least regular counts."),
+    "chaos.method": Flag("cnn needs the cnn extra [classical].", "classical|cnn"),
+    "chaos.weights": Flag("A network from mgrc train-cnn.", "FILE", Path),
+    "chaos.out": Flag("A new folder for a report with figures.", "DIR", Path),
+    "train-cnn.data": Flag(
+        "Your records, in folders named chaotic, periodic, quasiperiodic or noise. Without it, "
+        "the shipped weights are made again from simulation.",
+        "[FOLDER]",
+        Path,
+    ),
+    "train-cnn.images": _count("Simulated images [24000; 2000 with FOLDER]."),
+    "train-cnn.epochs": _count("Passes over the images."),
+    "inspect.data": Flag("A data file, a session or a run's folder.", "FILE", Path),
+    "export.session": Flag("A session, or a run's folder.", "SESSION", Path),
+    "export.out": Flag("A new .npz, .mat, .csv or .nc file.", "OUT", Path),
+    "reproduce.paper": Flag("bao, tang, lu, wang or li. By default, all.", "[PAPER]"),
+    "reproduce.quick": _switch("Smaller sizes and fewer seeds."),
+}
+_NAMES = list(FLAGS)
+DATA_FLAGS = ["read", *_NAMES[_NAMES.index("data") : _NAMES.index("free_run")]]
+TASK_FLAGS = ["read", *_NAMES[_NAMES.index("data") : _NAMES.index("option") + 1]]

@@ -6,31 +6,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING
 
-import rich.box
 import rich.progress
-import rich.table
 from rich.console import Console
-from rich.text import Text
 
 from mgrc_hw.errors import BadInput
-from mgrc_hw.progress import Advance, listening
-from mgrc_hw.report.output import Output
-from mgrc_hw.report.table import cell
+from mgrc_hw.progress import Advance, attending, listening
+from mgrc_hw.results import Result
 from mgrc_hw.storage.outputs import to_json
-
-if TYPE_CHECKING:
-    from mgrc_hw.drivers.guard import GuardedDevice
 
 LOG_EVERY_S = 5.0
 
 
-def open_device(bench: str | None) -> "GuardedDevice":
-    """Open a bench, with whoever is at the terminal as its operator."""
-    from mgrc_hw.bench import open_bench
-
-    return open_bench(bench, operator=ask if sys.stdin and sys.stdin.isatty() else None)
+@contextmanager
+def attended() -> Iterator[None]:
+    """Show progress, and let whoever is at the terminal turn the knobs."""
+    if sys.stdin and sys.stdin.isatty():
+        attending.set(ask)
+    with progress_bars():
+        yield
 
 
 def ask(instruction: str) -> None:
@@ -39,21 +33,11 @@ def ask(instruction: str) -> None:
         raise BadInput(f"Nobody confirmed: {instruction}")
 
 
-def present(output: Output, as_json: bool) -> None:
+def present(result: Result, as_json: bool) -> None:
     if as_json:
-        print(to_json(output.result))
-        return
-    console = Console(markup=False, highlight=False, emoji=False)
-    for item in output.shown:
-        if isinstance(item, str):
-            console.print(item, soft_wrap=True)
-            continue
-        table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False)
-        for name in item.header:
-            table.add_column(Text(name), overflow="fold")
-        for row in item.rows:
-            table.add_row(*(Text(cell(value)) for value in row))
-        console.print(table)
+        print(to_json(result))
+    else:
+        print(repr(result), *([f"Report: {result.report}"] if result.report else []), sep="\n")
 
 
 @contextmanager

@@ -191,6 +191,7 @@ class CalibratedDevice(GuardedDevice):
         )
         plant = _plant(config.model_dump(mode="json", exclude_defaults=True))
         self.rig = Rig(config.name or bench, self.info.identity, calibrations.digest(plant))
+        self.config = config
         self.calibration: Calibration | None = None
         self.measuring = False
         """True while the bench shows its own values."""

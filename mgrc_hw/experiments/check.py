@@ -1,13 +1,12 @@
 """First contact with a bench: is it there, wired as its file says, quiet, and safe to leave?"""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
 
 import numpy as np
 
 from mgrc_hw.analysis.response import MAX_LAG_SLOTS, Response, fit_response
-from mgrc_hw.bench import Opener
 from mgrc_hw.device import DeviceInfo, Finding, Floats, Settings
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.drive_check import headroom
@@ -42,7 +41,7 @@ TONE_SHARE, TONE_CYCLES, DEFAULT_TONE_HZ = 0.05, 30, 10.0
 HEARD_RATIO, QUIET_RATIO = 10.0, 10.0
 
 
-def check_bench(connect: Opener) -> list[Finding]:
+def check_bench(connect: Callable[[], AbstractContextManager[GuardedDevice]]) -> list[Finding]:
     """Open a bench and try it. The plant is not driven if a step of the instruments has failed."""
     findings: list[Finding] = []
     try:

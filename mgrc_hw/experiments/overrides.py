@@ -1,4 +1,4 @@
-"""What `--set` gives: numbers and words, by name."""
+"""Settings: numbers and words, by name."""
 
 import math
 from collections.abc import Mapping

@@ -9,8 +9,8 @@ from typing import Any
 
 import filelock
 
-from mgrc_hw.errors import BadInput, StorageError, UnsafeDrive, quoted
-from mgrc_hw.storage.outputs import REPORT, RESULT, output_folder, to_json
+from mgrc_hw.errors import BadInput, StorageError, UnsafeDrive, option
+from mgrc_hw.storage.outputs import DETAILS, REPORT, RESULT, Out, output_folder, to_json
 
 FILE = "journal.db"
 APPLICATION_ID = int.from_bytes(b"MGRJ")
@@ -25,8 +25,8 @@ CREATE TABLE points (point TEXT PRIMARY KEY, result TEXT NOT NULL);
 class Journal:
     """Maps points to results. Both are anything that `to_json` takes."""
 
-    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path | None, database: sqlite3.Connection) -> None:
+        self.folder, self.place = folder, f" into {folder}" if folder else ""
         self._database = database
 
     def __len__(self) -> int:
@@ -44,8 +44,10 @@ class Journal:
             row = (to_json(point, None), to_json(result, None))
             self._database.execute("INSERT INTO points VALUES (?, ?)", row)
 
-    def fresh(self, name: str) -> Path:
+    def fresh(self, name: str) -> Path | None:
         """The path for a closing file or folder. What a killed attempt left there is set aside."""
+        if self.folder is None:
+            return None
         path = self.folder / name
         if path.exists():
             attempt = 1 + len(list(self.folder.glob(f"interrupted-*-{name}")))
@@ -54,24 +56,30 @@ class Journal:
 
 
 @contextmanager
-def journalled(out: Path | None, name: str, plan: Mapping[str, object]) -> Iterator[Journal]:
+def journalled(out: Out, name: str, plan: Mapping[str, object]) -> Iterator[Journal]:
     """Like `output_folder`, but `out` may also hold an unfinished job with the same `plan`.
 
     The plan is all that the results depend on. An error in the body gains a note on how to resume,
     and a job that fails before its first point leaves nothing behind.
     """
     with ExitStack() as stack:
-        resumed = out if out and (out / FILE).is_file() else None
-        folder = resumed or stack.enter_context(output_folder(out, name))
+        resumed = (
+            None if isinstance(out, bool | None) or not Path(out, FILE).is_file() else Path(out)
+        )
+        if not (folder := resumed or stack.enter_context(output_folder(out, name))):
+            with closing(sqlite3.connect(":memory:")) as database:
+                yield Journal(None, database.executescript(_SCHEMA + "COMMIT").connection)
+            return
         if (folder / RESULT).exists():
             raise BadInput(
                 f"The job in {folder} is finished. Results are never overwritten: read its "
-                f"{REPORT}, or choose another --out."
+                f"{REPORT}, or choose another {option('out')}."
             )
         with _alone_in(folder), _database(folder / FILE) as database:
             _agree(database, json.loads(to_json(plan)), folder)
             journal = Journal(folder, database)
-            journal.fresh(REPORT)
+            for closing_file in (REPORT, DETAILS):
+                journal.fresh(closing_file)
             try:
                 yield journal
             except BaseException as error:
@@ -81,7 +89,7 @@ def journalled(out: Path | None, name: str, plan: Mapping[str, object]) -> Itera
                 elif not isinstance(error, BadInput | UnsafeDrive):  # Those would only recur.
                     error.add_note(
                         f"{kept:,} finished point(s) are kept. To carry on, repeat the command "
-                        f"with --out {quoted(folder)}"
+                        f"with {option('out', str(folder))}"
                     )
                 raise
 
@@ -112,7 +120,7 @@ def _database(path: Path) -> Iterator[sqlite3.Connection]:
     except sqlite3.Error as error:
         raise StorageError(
             f"Could not use the journal {path}: {error}. If the disk is full, free some space and "
-            f"repeat the command with --out {quoted(path.parent)}. If not, choose another --out."
+            f"repeat the command with {option('out', str(path.parent))}. If not, choose another."
         ) from error
 
 
@@ -130,11 +138,11 @@ def _agree(database: sqlite3.Connection, plan: dict[str, Any], folder: Path) -> 
     if (kind, version) != (APPLICATION_ID, VERSION):
         raise BadInput(
             f"{folder / FILE} is not a journal of version {VERSION}, which this release reads. "
-            "Choose another --out."
+            f"Choose another {option('out')}."
         )
     stored = json.loads(database.execute("SELECT json FROM plan").fetchone()[0])
-    if changed := [key for key in stored | plan if stored.get(key) != plan.get(key)]:
+    if changed := [key.lstrip("-") for key in stored | plan if stored.get(key) != plan.get(key)]:
         raise BadInput(
             f"The unfinished job in {folder} differs from this one in: {', '.join(changed)}. "
-            "Repeat its command to carry on, or choose another --out."
+            f"Repeat its command to carry on, or choose another {option('out')}."
         )

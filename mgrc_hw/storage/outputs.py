@@ -17,7 +17,9 @@ import numpy as np
 
 from mgrc_hw.errors import BadInput, StorageError, option
 
-REPORT, RESULT = "report.html", "result.json"
+Out = str | os.PathLike[str] | bool | None
+"""Where a command writes: a folder, True for a dated one under ./runs, or else nowhere."""
+REPORT, RESULT, DETAILS = "report.html", "result.json", "details.npz"
 """In a command's folder. The result is written last, and so marks the work as finished."""
 
 
@@ -50,14 +52,14 @@ def new_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def output_folder(out: Path | None, name: str) -> Iterator[Path]:
-    """An empty folder for one run: `out`, or a new dated one under ./runs.
-
-    It is removed again if the run leaves nothing in it.
-    """
-    created = out is None or not out.exists()
-    with _writing(out or Path("runs")):
-        folder = _dated_folder(name) if out is None else _empty_folder(out)
+def output_folder(out: Out, name: str) -> Iterator[Path | None]:
+    """An empty folder for one command. It is removed again if that leaves nothing in it."""
+    if not out:
+        yield None
+        return
+    created = out is True or not Path(out).exists()
+    with _writing(Path("runs" if out is True else out)):
+        folder = _dated_folder(name) if out is True else _empty_folder(Path(out))
     try:
         yield folder
     finally:

@@ -1,44 +1,76 @@
 """An operating point, as `mgrc tune` and `mgrc sweep` write it and `mgrc run` reads it.
 
-version = 1
+version = 2
 
 [settings]
 eta = 0.81
 mask = "uniform"
+
+[seeds]
+data = 0
+mask = 0
+
+Version 1 has no seeds.
 """
 
 import json
+import numbers
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from mgrc_hw.errors import BadInput, option
+from mgrc_hw.errors import BadInput, option, whole
 from mgrc_hw.storage.outputs import write_text
 from mgrc_hw.storage.toml_file import read_toml
 
-VERSION = 1
+VERSION = 2
 
 
-def write_settings(path: Path, settings: Mapping[str, float | str], origin: str) -> Path:
-    """Write a new file, with `origin` as a comment, and return its full path."""
-    comment = "".join(letter if letter.isprintable() else " " for letter in origin)
-    lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
-    text = "\n".join([f"# {comment}", f"version = {VERSION}", "", "[settings]", *lines, ""])
-    write_text(path, text)
-    return path.resolve()
+def write_settings(
+    path: Path, settings: Mapping[str, float | str], origin: str, seeds: Mapping[str, int]
+) -> None:
+    """Write a new file, with `origin` as a comment."""
+    lines = ["# " + "".join(c if c.isprintable() else " " for c in origin), f"version = {VERSION}"]
+    for title, table in (("settings", settings), ("seeds", seeds)):
+        lines += ["", f"[{title}]", *(f"{name} = {json.dumps(v)}" for name, v in table.items())]
+    write_text(path, "\n".join([*lines, ""]))
 
 
-def read_settings(path: Path) -> dict[str, float | str]:
-    """The file's settings, with every number as a float."""
+def chosen_settings(
+    given: Any, seed: int | None = None, data_seed: int | None = None, mask_seed: int | None = None
+) -> tuple[dict[str, float | str], dict[str, int]]:
+    """The settings and the seeds, from mappings and files. What comes later wins."""
+    settings: dict[str, float | str] = {}
+    seeds = {"data": 0, "mask": 0}
+    for source in given if isinstance(given, list | tuple) else [given or {}]:
+        if not isinstance(source, Mapping):
+            source, stored = _read(Path(source))
+            seeds |= {
+                name: whole("seed", stored[name], 0, 2**32 - 1) for name in seeds if name in stored
+            }
+        settings |= {name: _value(name, value) for name, value in source.items()}
+    for chosen in ({"data": seed, "mask": seed}, {"data": data_seed, "mask": mask_seed}):
+        seeds |= {name: value for name, value in chosen.items() if value is not None}
+    return settings, seeds
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if not path.is_file():
         raise BadInput(f"There is no settings file {path}. mgrc tune writes one, settings.toml.")
-    table = read_toml(path, "settings file", VERSION)
-    settings = table.get("settings")
-    if not isinstance(settings, dict) or table.keys() != {"version", "settings"}:
+    table: dict[str, Any] = {"seeds": {}} | read_toml(path, "settings file", VERSION)
+    parts = table.get("settings"), table["seeds"]
+    if not all(isinstance(part, dict) for part in parts) or len(table) != 3:
         raise BadInput(
-            f"{path} is not a settings file, which holds a version and a [settings] table, and "
-            f"nothing else. A bench file goes with {option('bench')}."
+            f"{path} is not a settings file, which holds a version, [settings] and perhaps "
+            f"[seeds], and nothing else. A bench file goes with {option('bench')}."
         )
-    for name, value in settings.items():
-        if not isinstance(value, int | float | str):
-            raise BadInput(f"In {path}, {name} must be one number or word, not {value}.")
-    return {name: v if isinstance(v, str) else float(v) for name, v in settings.items()}
+    return table["settings"], table["seeds"]
+
+
+def _value(name: str, value: object) -> float | str:
+    if not isinstance(value, numbers.Real | str):
+        raise BadInput(f"The setting {name} must be one number or word, not {value!r}.")
+    with suppress(ValueError):
+        return float(value)
+    return str(value).strip()

@@ -11,7 +11,7 @@ MAX_FILE_BYTES = 1 << 20
 
 
 def read_toml(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """The table in a file of this `kind`, such as "bench file", which must state `version`."""
+    """The table in a file of this `kind`, such as "bench file", of a version up to this."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"{path} is over 1 MB, so it is not a {kind}.")
     text, encoding = decode(path)
@@ -26,7 +26,7 @@ def read_toml(path: Path, kind: str, version: int) -> dict[str, Any]:
         ) from None
     if table.get("version") == str(version):
         raise BadInput(f"In {path}, the version is a number. Write version = {version}, unquoted.")
-    if table.get("version") != version:
+    if table.get("version") not in range(1, version + 1):
         found = f"is version {table['version']!r}" if "version" in table else "has no version"
         raise BadInput(f"{path} {found}. This release reads {kind}s with version = {version}.")
     return table

@@ -3,7 +3,8 @@
 import numpy as np
 
 from mgrc_hw.errors import BadInput
-from mgrc_hw.tasks.problem import GAP, WASHOUT, Classes, Problem, contiguous_split
+from mgrc_hw.tasks.problem import GAP, WASHOUT, Classes, Problem, Split
+from mgrc_hw.tasks.task import Task, presets
 
 SYMBOLS = np.array([-3.0, -1.0, 1.0, 3.0])
 ECHOES = (0.08, -0.12, 1.0, 0.18, -0.1, 0.09, -0.05, 0.04, 0.03, 0.01)
@@ -27,13 +28,15 @@ def channel(seed: int, train: int = 5000, test: int = 10_000, *, snr_db: float =
     clean = mixed + 0.036 * mixed**2 - 0.011 * mixed**3
     received = clean + clean.std() * 10 ** (-level_db / 20) * rng.standard_normal(len(clean))
     return Problem(
-        "channel",
         received[:, None],
         sent[5:-4, None],  # Sample 0 is centred on symbol 7.
-        *contiguous_split(WASHOUT, train, GAP, test),
+        Split.in_turn(WASHOUT, train, GAP, test),
         classes=Classes(tuple(f"{symbol:+g}" for symbol in SYMBOLS), SYMBOLS[:, None]),
         input_names=("received",),
         output_names=("symbol",),
         conditions={db: main + i * each + np.arange(GAP, each) for i, db in enumerate(CURVE_DB)},
         notes=(f"Trained and scored at a signal-to-noise ratio of {snr_db:g} dB.",),
     )
+
+
+CHANNEL = Task(channel, presets("channel"))

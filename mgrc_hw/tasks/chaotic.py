@@ -1,13 +1,15 @@
 """Forecasting the standard chaotic series, after Lü, Yang and Gui, and Wang and others."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.errors import BadInput
+from mgrc_hw.errors import whole
 from mgrc_hw.physics import chaotic_series
-from mgrc_hw.tasks.problem import GAP, WASHOUT, Problem, contiguous_split
+from mgrc_hw.tasks.problem import GAP, WASHOUT, Problem, Split
+from mgrc_hw.tasks.task import Task, presets
 
 TOLERANCE = 0.025
 """Of the series' range. A prediction this close counts as a hit."""
@@ -35,8 +37,7 @@ def chaotic(
     and the gap between the parts are taken out of those 2,000. Only Hénon's noise is seeded.
     Past `PAPERS_HORIZON` the training inputs stay where they are, and the test points move on.
     """
-    if not 1 <= horizon <= MAX_HORIZON:
-        raise BadInput(f"The horizon must be from 1 to {MAX_HORIZON:,}, not {horizon:,}.")
+    horizon = whole("horizon", horizon, 1, MAX_HORIZON)
     generate, usual_train, usual_test = SERIES[name]
     train, test, gap = train or usual_train, test or usual_test, GAP + horizon - 1
     stop = DROPPED + train + test + 2 * max(0, horizon - PAPERS_HORIZON)
@@ -48,10 +49,9 @@ def chaotic(
     steps = WASHOUT + train + gap + test
     inputs = series[:-horizon][-steps:]
     return Problem(
-        name,
         inputs,
         series[-steps:],
-        *contiguous_split(WASHOUT, train, gap, test),
+        Split.in_turn(WASHOUT, train, gap, test),
         horizon=horizon,
         persistence=inputs,
         tolerance=TOLERANCE,
@@ -59,3 +59,8 @@ def chaotic(
         output_names=("x",),
         notes=(f"Forecast {horizon} step(s) ahead, on the series mapped onto [0, 1].",),
     )
+
+
+LOGISTIC_KENT, LORENZ, MACKEY_GLASS, HENON = (
+    Task(partial(chaotic, name), presets(name)) for name in SERIES
+)

@@ -6,8 +6,9 @@ import numpy as np
 
 from mgrc_hw.device import Floats
 from mgrc_hw.physics.rod_pump import Well, surface_card
-from mgrc_hw.tasks.cases import REST, classify
+from mgrc_hw.tasks.cases import REST, labelled
 from mgrc_hw.tasks.problem import Problem, check_length
+from mgrc_hw.tasks.task import Task, presets
 
 NORMAL, TRAVELLING_LEAK, BUMP, BOTH_LEAK = (
     "normal", "travelling-valve leak", "pump bump", "intake and discharge leak",
@@ -45,9 +46,9 @@ def dynacards(seed: int, train: int = 90, test: int = 44) -> Problem:
     labels = [*_conditions(train), *_conditions(test)]
     cards = [_card(label, rng) for label in labels]
     held_out = np.arange(len(labels)) >= train
-    problem = classify(cards, labels, held_out, seed, ("position (m)", "load (N)"))
+    problem = labelled(cards, labels, held_out, seed)
     note = "The cards are synthetic: they come from a model of a rod pump, not from wells."
-    return replace(problem, task="dynacards", notes=(note,))
+    return replace(problem, input_names=("position (m)", "load (N)"), notes=(note,))
 
 
 def _conditions(count: int) -> list[str]:
@@ -60,3 +61,6 @@ def _card(condition: str, rng: np.random.Generator) -> Floats:
     samples = rng.integers(*SAMPLES, endpoint=True)
     phases = np.arange(samples) / samples + rng.uniform(-TRIGGER_ERROR, TRIGGER_ERROR)
     return surface_card(well, phases) + rng.normal(0, NOISE, (samples, 2))
+
+
+DYNACARDS = Task(dynacards, presets("dynacards"))

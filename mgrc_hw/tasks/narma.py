@@ -4,7 +4,8 @@ import numpy as np
 
 from mgrc_hw.device import Floats
 from mgrc_hw.physics.compiler import kernel
-from mgrc_hw.tasks.problem import GAP, Problem, contiguous_split
+from mgrc_hw.tasks.problem import GAP, Problem, Split
+from mgrc_hw.tasks.task import Task, presets
 
 WASHOUT = 200
 _PIECE = 10_000
@@ -27,12 +28,10 @@ def narma10(seed: int, train: int = 4000, test: int = 2000) -> Problem:
         u[first:stop] = rng.uniform(0, 0.5, stop - first)
         if _filter(u, y, first, stop):
             start = stop
-    split = contiguous_split(WASHOUT, train, GAP, test)
     return Problem(
-        "narma10",
         u[:, None],
         y[1:, None],
-        *split,
+        Split.in_turn(WASHOUT, train, GAP, test),
         washout=WASHOUT,
         input_names=("u",),
         output_names=("y",),
@@ -46,3 +45,6 @@ def _filter(u: Floats, y: Floats, first: int, stop: int) -> bool:
         if y[k + 1] > _DIVERGED:
             return False
     return True
+
+
+NARMA10 = Task(narma10, presets("narma10"))

@@ -1,6 +1,10 @@
-"""A task's inputs, targets and split, in the form that every model is given."""
+"""A task's inputs, targets and split, in the form that every reservoir is given."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +17,60 @@ WASHOUT = 100
 """Steps for a reservoir to forget how it started."""
 GAP = 50
 """Steps left out between the training part and the test part."""
+FEWEST_ROWS = 20
+"""In each part of a series."""
+VALIDATION_SHARE = 0.25
 MAX_STEPS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The rows that are trained on, scored and validated on. The parts may lie in any order."""
+
+    train: Indices
+    test: Indices
+    validation: Indices = field(default_factory=lambda: np.arange(0))
+    """Rows that only the final readout is fitted on. If empty, folds of `train` validate."""
+    gap: int = 0
+    """Rows to leave out on each side of a part that is cut from these."""
+
+    def __post_init__(self) -> None:
+        for name in ("train", "test", "validation"):
+            rows = np.asarray(getattr(self, name))
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp)
+            object.__setattr__(self, name, np.sort(rows))
+        rows = self.rows
+        if not (len(self.train) and len(self.test)) or rows[0] < 0 or not np.diff(rows).all():
+            raise BadInput(
+                "A split needs training rows and test rows, counted from 0, and no row twice."
+            )
+
+    @classmethod
+    def in_turn(cls, lead: int, train: int, gap: int, test: int) -> Self:
+        """So many rows of washout, of training, of gap and of test."""
+        return cls(lead + np.arange(train), lead + train + gap + np.arange(test), gap=gap)
+
+    @property
+    def rows(self) -> Indices:
+        return np.sort(np.concatenate([self.train, self.validation, self.test]))
+
+    @property
+    def fitted(self) -> Indices:
+        """The rows of the final readout."""
+        return np.sort(np.concatenate([self.train, self.validation]))
+
+    def with_validation(self) -> Self:
+        """The end of the training part is set aside, unless there are validation rows."""
+        if len(self.validation):
+            return self
+        early, late = np.split(self.train, [round((1 - VALIDATION_SHARE) * len(self.train))])
+        return replace(self, train=early, validation=late)
+
+
+def apart_from(rows: Indices, others: Indices, gap: int) -> Indices:
+    """Those of `rows` that are more than `gap` from each of the sorted `others`."""
+    near = np.searchsorted(others, rows + gap, "right") - np.searchsorted(others, rows - gap)
+    return rows[near == 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,62 +81,106 @@ class Classes:
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
-    """States that some other reservoir gave for the problem's inputs."""
+class Stream:
+    """What a reservoir is given. A row is what gets a target: a step, or a case of steps."""
 
-    states: Floats
-    names: tuple[str, ...]
+    inputs: Floats
+    """(steps, channels), in the data's own units."""
+    cases: Indices | None = None
+    """(rows, 2): each case's first step and the step after its last. None if rows are steps."""
+    measured: Floats | None = None
+    """(steps, nodes): the states that some other reservoir gave for these inputs."""
+
+    def span(self, row: int) -> tuple[int, int]:
+        """The row's first step, and the step after its last."""
+        start, stop = (row, row + 1) if self.cases is None else self.cases[row]
+        return int(start), int(stop)
+
+    def until(self, row: int) -> "Stream":
+        stop = self.span(row)[1]
+        return Stream(
+            self.inputs[:stop],
+            None if self.cases is None else self.cases[: row + 1],
+            None if self.measured is None else self.measured[:stop],
+        )
 
 
-@dataclass(frozen=True)
-class Source:
-    """What a user's file says of its inputs. New input must agree."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Layout:
+    """How data became a problem. A trained run keeps it, and lays new data out in the same way."""
 
-    sample_interval_s: float | None = None
+    task: str = "custom"
+    input_names: tuple[str, ...] = ("input",)
+    """The data's channels, before any embedding."""
+    output_names: tuple[str, ...] = ("target",)
+    state_names: tuple[str, ...] = ()
+    """The columns of states that were measured elsewhere."""
     units: tuple[str, ...] = ()
+    sample_interval_s: float | None = None
+    washout: int = WASHOUT
+    classes: Classes | None = None
+    case_steps: int | None = None
+    """For cases that are cut from one signal, their length."""
+    rest: int | None = None
+    """For separate cases, the idle steps before each."""
+    horizon: int | None = None
+    """For a forecast, how many steps ahead of the input the target is."""
+    by_changes: bool = False
+    """Whether the series' changes are forecast, in place of its values."""
+    free_steps: int = 0
+    """For a forecast, how far it is also made in closed loop."""
+    embedding: Embedding = field(default_factory=Embedding)
+    flat_dtype: str | None = None
+    """If the targets came as one flat array, its type, in which answers are given too."""
+
+    @property
+    def layout(self) -> "Layout":
+        return Layout(**{f.name: getattr(self, f.name) for f in fields(Layout)})
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """One stream of inputs. A row is what gets a target: a step, or a case of several steps."""
+class Problem(Layout):
+    """One stream of (steps, channels) inputs, a (rows, outputs) target, and the rows' split."""
 
-    task: str
     inputs: Floats
-    """(steps, channels), in the data's own units."""
     targets: Floats
-    """(rows, outputs)."""
-    train: Indices
-    """Rows, in order, all before the first test row."""
-    test: Indices
-    washout: int = WASHOUT
+    split: Split
     cases: Indices | None = None
-    """(rows, 2): each case's first step and the step after its last. None if rows are steps."""
-    classes: Classes | None = None
-    horizon: int | None = None
-    """For a forecast, how many steps ahead of the input the target is."""
+    measured: Floats | None = None
+    """These two are as in `Stream`."""
     persistence: Floats | None = None
     """For a forecast, the last known value of each target."""
     levels: Floats | None = None
     """For a forecast of changes, what to add to targets and outputs to get the series back."""
-    embedding: Embedding = field(default_factory=Embedding)
-    """For a forecast, how the inputs were made of the series."""
-    free_steps: int = 0
-    """For a forecast, how far into the test part it is also made in closed loop."""
     tolerance: float | None = None
     """An output this close to its target counts as a hit."""
-    input_names: tuple[str, ...] = ("input",)
-    output_names: tuple[str, ...] = ("target",)
-    conditions: dict[float, Indices] = field(default_factory=dict)
+    conditions: Mapping[float, Indices] = field(default_factory=dict)
     """Further test rows, by signal-to-noise ratio in dB."""
-    measured: Measured | None = None
-    source: Source = field(default_factory=Source)
+    groups: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What each row belongs to, such as its sequence or its speaker."""
+    files: tuple[Path, ...] = ()
+    """Data files that it read without being named."""
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The task's default settings, for each kind of reservoir."""
     notes: tuple[str, ...] = ()
     """Sentences that belong beside the score."""
 
     def __post_init__(self) -> None:
         check_length(len(self.inputs))
-        for part, rows in (("training", self.train), ("test", self.test)):
-            constant = np.ptp(self.targets[rows], axis=0) == 0
+        for array, names in (("inputs", "input_names"), ("targets", "output_names")):
+            values = np.asarray(getattr(self, array), dtype=np.float64)
+            object.__setattr__(self, array, values := values.reshape(len(values), -1))
+            if getattr(self, names) == (name := array[:-1],) and values.shape[1] > 1:
+                numbered = tuple(f"{name} {k + 1}" for k in range(values.shape[1]))
+                object.__setattr__(self, names, numbered)
+        rows = len(self.inputs if self.cases is None else self.cases)
+        if len(self.targets) != rows or self.split.rows[-1] >= rows:
+            raise BadInput(
+                f"There are {rows:,} rows of input and {len(self.targets):,} of targets, and the "
+                f"split reaches row {self.split.rows[-1]:,}. Give a target for each row."
+            )
+        for part, chosen in (("training", self.split.train), ("test", self.split.test)):
+            constant = np.ptp(self.targets[chosen], axis=0) == 0
             if constant.all() or (constant.any() and not self.classes):
                 name = "class" if self.classes else f"target {self.output_names[constant.argmax()]}"
                 raise BadInput(
@@ -90,34 +191,32 @@ class Problem:
             raise BadInput("The input is constant over the training part. Check the column.")
 
     @property
-    def training_inputs(self) -> Floats:
-        """All that a scaler may see."""
-        return self.inputs[: self.steps_until(int(self.train[-1]))]
+    def stream(self) -> Stream:
+        return Stream(self.inputs, self.cases, self.measured)
 
-    def steps_until(self, row: int) -> int:
-        """How many steps have been played once `row` is complete."""
-        return row + 1 if self.cases is None else int(self.cases[row, 1])
+    @cached_property
+    def training_steps(self) -> slice | Indices:
+        """All that a scaler may see: the steps up to the last fitted row, less the test part."""
+        last = int(self.split.fitted[-1])
+        stop, test = self.stream.span(last)[1], self.split.test[self.split.test < last]
+        if not len(test):
+            return slice(stop)
+        if self.cases is not None:
+            test = np.concatenate([np.arange(*span) for span in self.cases[test]])
+        return apart_from(np.arange(stop), test, self.horizon or 0)
+
+    @property
+    def training_inputs(self) -> Floats:
+        return self.inputs[self.training_steps]
+
+    def in_units(self, values: Floats) -> Floats:
+        """Targets or outputs as values of the series, also where its changes are forecast."""
+        return values if self.levels is None else self.levels + values
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
 
 
 def check_length(steps: int) -> None:
     if steps > MAX_STEPS:
         raise BadInput(f"A task has at most {MAX_STEPS:,} steps, not {steps:,}. Use a part of it.")
-
-
-def contiguous_split(lead: int, train: int, gap: int, test: int) -> tuple[Indices, Indices]:
-    """Training and test rows, after `lead` rows of washout and with `gap` rows between them."""
-    return lead + np.arange(train), lead + train + gap + np.arange(test)
-
-
-def at_every_sample(problem: Problem) -> Problem:
-    """The same cases, with a decision at each of their steps."""
-    assert problem.cases is not None
-    spans = [np.arange(start, stop) for start, stop in problem.cases]
-    targets = np.zeros((len(problem.inputs), problem.targets.shape[1]))
-    for span, target in zip(spans, problem.targets, strict=True):
-        targets[span] = target
-    train, test = (
-        np.concatenate([spans[r] for r in rows]) for rows in (problem.train, problem.test)
-    )
-    notes = ("One decision a sample.",)
-    return replace(problem, targets=targets, train=train, test=test, cases=None, notes=notes)

@@ -1,9 +1,14 @@
 """Waveform recognition, after Bao, Yue, Yin and Qin."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.tasks.problem import Classes, Problem, contiguous_split
+from mgrc_hw.errors import unknown
+from mgrc_hw.tasks.problem import Classes, Problem, Split
+from mgrc_hw.tasks.task import Task, presets
 
 SHAPES = ("sine", "square", "triangle")
 LEAD, GAP = 7, 4
@@ -13,13 +18,20 @@ HARD_SNR_DB = 30
 
 
 def waveforms(
-    seed: int, train: int = 1800, test: int = 200, *, nine: bool = False, hard: bool = False
+    nine: bool,
+    hard: bool,
+    seed: int,
+    train: int = 1800,
+    test: int = 200,
+    decision: str = "waveform",
 ) -> Problem:
     """A random sequence of periods of three shapes, or with `nine`, of those at f, 2f and 5f.
 
     A linear readout of the samples solves the clean tasks exactly. The `hard` ones add a random
     phase, a random amplitude and noise, which defeat it.
     """
+    if decision not in ("waveform", "sample"):
+        raise unknown("decision", str(decision), ["waveform", "sample"])
     rng = np.random.default_rng(seed)
     samples, cycles = (25, (1, 2, 5)) if nine else (16, (1,))
     count = LEAD + train + GAP + test
@@ -38,19 +50,36 @@ def waveforms(
         classes = Classes(names, np.eye(9))
     else:
         classes = Classes(SHAPES, np.array([[1.0], [0.0], [-1.0]]))
-    return Problem(
-        f"waveforms{len(classes.names)}" + ("-hard" if hard else ""),
+    problem = Problem(
         signal.reshape(-1, 1),
         classes.codes[labels],
-        *contiguous_split(LEAD, train, GAP, test),
+        Split.in_turn(LEAD, train, GAP, test),
         washout=LEAD * samples,
         cases=samples * (np.arange(count)[:, None] + np.arange(2)),
         classes=classes,
+        case_steps=samples,
         output_names=classes.names if nine else ("class",),
         notes=("One decision a waveform, from its mean states.",),
+    )
+    if decision == "waveform":
+        return problem
+    return replace(
+        problem,
+        targets=problem.targets.repeat(samples, axis=0),
+        split=Split.in_turn(*(samples * rows for rows in (LEAD, train, GAP, test))),
+        cases=None,
+        case_steps=None,
+        notes=("One decision a sample.",),
     )
 
 
 def _shapes(phase: Floats) -> list[Floats]:
     triangle = 1 - 4 * np.abs((phase + 0.25) % 1 - 0.5)
     return [np.sin(2 * np.pi * phase), np.where(phase < 0.5, 1.0, -1.0), triangle]
+
+
+THREE, THREE_HARD, NINE, NINE_HARD = (
+    Task(partial(waveforms, count == 9, bool(hard)), presets(f"waveforms{count}{hard}"))
+    for count in (3, 9)
+    for hard in ("", "-hard")
+)

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.calibration_plants import Plant, convert, excitation, respond
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.experiments.calibrate.watch import Dial, Reading
-from mgrc_hw.report.calibration_watch import screen
+from mgrc_hw.reports.dials import screen
 
 SCRIPTS = Path(__file__).parents[2] / "calibration"
 

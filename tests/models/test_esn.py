@@ -65,7 +65,7 @@ def test_feedback_stays_steady_once_the_teacher_is_gone():
     problem = narma10(0, 1500, 500)
     network = EchoStateNetwork(100, feedback_scale=0.03)
     outputs = network.fit(problem.inputs[:1700], problem.targets[:1700]).predict(problem.inputs)
-    assert nrmse(problem.targets[problem.test], outputs[problem.test]) < 0.4
+    assert nrmse(problem.targets[problem.split.test], outputs[problem.split.test]) < 0.4
 
 
 def test_the_inputs_units_do_not_matter():

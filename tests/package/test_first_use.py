@@ -12,8 +12,8 @@ from scipy.ndimage import gaussian_filter1d
 
 from mgrc_hw import acquire, make_mask, read_signal
 from mgrc_hw.errors import BadInput, import_extra
-from mgrc_hw.report.figures import new_figure, styled
-from mgrc_hw.report.sweep_figures import heat_map
+from mgrc_hw.reports.figures import new_figure, styled
+from mgrc_hw.reports.search_figures import heat_map
 
 
 def test_a_missing_extra_can_be_installed_without_a_checkout():
@@ -69,7 +69,8 @@ def test_a_sweeps_advice_can_be_pasted_from_a_path_with_spaces(mgrc):
     said = mgrc("sweep", *task, "--over", "eta=0.5,0.9", "--jobs", 1, "--out", "my map").stdout
     advice = shlex.split(said.partition("To run with it:")[2].splitlines()[0])
     assert mgrc("run", *task, *advice).status == 0
-    assert "called best" in mgrc("predict", "my map", "--data", "new.csv").stderr
+    np.savetxt("new.csv", np.random.default_rng(0).uniform(0, 0.5, 300))
+    assert mgrc("predict", "my map", "--data", "new.csv").status == 0
 
 
 def test_a_heat_maps_labels_do_not_run_into_each_other():

@@ -17,7 +17,7 @@ import pytest
 
 from mgrc_hw import load_model, open_bench, open_session
 from mgrc_hw.storage import calibrations
-from mgrc_hw.storage.settings_file import read_settings
+from mgrc_hw.storage.settings_file import chosen_settings
 
 STORED = Path(__file__).parent / "stored"
 FOLDERS = {"0.1.0": STORED / "0.1.0/runs", "0.2.0": STORED / "0.2.0"}
@@ -134,4 +134,4 @@ def test_a_session_a_bench_a_calibration_and_settings_open(stored):
     record = calibrations.load(next(stored.glob("00001-*.json")))
     with open_bench(stored / "bench.toml", calibration=record) as device:
         assert device.configure(eta=0.8).details["eta"].source == "calibrated"
-    assert read_settings(stored / "settings.toml") == {"eta": 0.8, "mask": "uniform"}
+    assert chosen_settings(stored / "settings.toml")[0] == {"eta": 0.8, "mask": "uniform"}

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mgrc_hw import make_task
 from mgrc_hw.bench import locate
-from mgrc_hw.tasks.waveforms import waveforms
 
 SMALL = ("--set", "nodes=50", "--out", "trained", "--json")
 
@@ -53,7 +53,8 @@ def test_another_bench_or_setting_is_refused(mgrc, forecaster, write_table, argu
     forecaster()
     write_table("short.csv", x=np.sin(range(50)))
     Path("drifted.toml").write_text(locate("sim").read_text() + "[errors]\neta_factor = 1.05\n")
-    outcome = mgrc("predict", "trained", "--data", "new.csv", *arguments.split())
+    data = [] if "--data" in arguments else ["--data", "new.csv"]
+    outcome = mgrc("predict", "trained", *data, *arguments.split())
     assert outcome.status == 2
     assert cause in outcome.stderr
     assert not list(Path().glob("runs/*/predictions.csv"))
@@ -109,7 +110,7 @@ def test_new_cases_get_their_labels_as_text(mgrc, write_cases):
 
 def test_new_waveforms_are_recognised(mgrc, write_table):
     assert mgrc("run", "waveforms3", "--train", 300, *SMALL).status == 0
-    new = waveforms(99, 20, 20)
+    new = make_task("waveforms3", 99, train=20, test=20)
     data = write_table("new.csv", volts=new.inputs[:, 0])
     decided = [
         row["decision"] for row in table(mgrc("predict", "trained", "--data", data, "--json").json)

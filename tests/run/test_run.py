@@ -9,10 +9,8 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
-from mgrc_hw import load_model, open_session
-from mgrc_hw.experiments.run.running_score import RunningScore
-from mgrc_hw.experiments.training.problems import load_problem
-from mgrc_hw.experiments.training.task_options import TaskOptions
+from mgrc_hw import load_model, make_task, open_session
+from mgrc_hw.learning.running_score import RunningScore
 
 SMALL = ("--set", "nodes=50", "--json")
 SHORT = ("run", "narma10", "--train", 500, "--test", 200, *SMALL)
@@ -23,7 +21,7 @@ def test_waveforms3_beats_the_paper_and_leaves_a_whole_folder(mgrc):
     assert result["metrics"]["nrmse"] <= 0.05
     assert np.trace(result["confusion"]) == 200
     files = {path.name for path in Path("out").iterdir()}
-    assert files == {"session.db", "model.npz", "result.json", "report.html"}
+    assert files == {"session.db", "model.npz", "result.json", "report.html", "details.npz"}
     assert json.loads(Path("out/result.json").read_text()) == result
     assert open_session(result["session"]).states.shape[1] == result["settings"]["nodes"] == 100
     sources = re.findall(r'(?:src|href)="([^,]*)', Path(result["report"]).read_text("utf-8"))
@@ -40,12 +38,12 @@ def test_the_hard_waveforms_need_the_reservoir(mgrc, task):
 
 def test_the_narma10_score_can_be_recomputed_from_the_session(mgrc):
     result = mgrc("run", "narma10", "--json").json
-    problem, states = load_problem("narma10"), open_session(result["session"]).states
-    scaled = StandardScaler().fit(states[problem.train]).transform(states)
+    problem, states = make_task("narma10"), open_session(result["session"]).states
+    scaled = StandardScaler().fit(states[problem.split.train]).transform(states)
     peer = Ridge(result["readout"]["alpha"], solver="svd")
-    peer.fit(scaled[problem.train], problem.targets[problem.train, 0])
-    truth = problem.targets[problem.test, 0]
-    error = np.sqrt(np.mean((peer.predict(scaled[problem.test]) - truth) ** 2)) / truth.std()
+    peer.fit(scaled[problem.split.train], problem.targets[problem.split.train, 0])
+    truth = problem.targets[problem.split.test, 0]
+    error = np.sqrt(np.mean((peer.predict(scaled[problem.split.test]) - truth) ** 2)) / truth.std()
     assert result["metrics"]["nrmse"] == pytest.approx(error, rel=1e-3)
     assert error < result["baselines"]["linear"]["nrmse"] / 2
 
@@ -173,7 +171,7 @@ def test_bad_input_gets_a_sentence_and_leaves_nothing(mgrc, write_table, henon, 
 def test_the_running_score_ends_near_the_final_one(mgrc, task):
     arguments = ("--train", 1500, "--test", 300, "--bench", "sim-12bit", *SMALL)
     result = mgrc("run", task, *arguments).json
-    problem = load_problem(task, 0, TaskOptions(train=1500, test=300))
+    problem = make_task(task, 0, train=1500, test=300)
     running = RunningScore(problem, Path(result["session"]))
     assert len(list(running.catch_up())) > 1
     assert running.history[-1] == pytest.approx(

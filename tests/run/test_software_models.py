@@ -1,12 +1,15 @@
 import csv
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from mgrc_hw import run
 from mgrc_hw.drivers.backends.sim import Simulator
-from mgrc_hw.experiments.training.software import evaluate_model, validation_nrmse
+from mgrc_hw.learning.evaluation import validation_nrmse
+from mgrc_hw.learning.trained import new_reservoir
 from mgrc_hw.tasks.dynacards import dynacards
 from mgrc_hw.tasks.narma import narma10
 
@@ -113,12 +116,11 @@ def test_a_readout_trained_on_exact_inputs_is_refused_a_free_run(mgrc, tones):
         ("narma10 --model esn --set cesn.leak=1", "Add --model cesn"),
         ("narma10 --model esn --live", "--live is for the bench"),
         ("narma10 --model esn --bench sim", "--bench is for the bench"),
-        ("narma10 --embed cc", "--embed does not apply"),
         ("waveforms3 --model esn --set feedback_scale=1", "no output at each step"),
         ("lorenz --embed 3", "DIMENSION,LAG"),
         ("lorenz --embed 9,900", "leaves 0"),
         ("lorenz --free-run 501", "from 1 to 500"),
-        ("lorenz --free-run 5 --horizon 2", "--horizon of 1"),
+        ("lorenz --free-run 5 --horizon 2", "needs --horizon 1"),
     ],
 )
 def test_bad_input_gets_a_sentence_and_leaves_nothing(mgrc, arguments, cause):
@@ -135,15 +137,17 @@ def test_validation_never_sees_the_test_part(model, settings):
     problem = narma10(0, 500, 100) if model == "esn" else dynacards(0, 40, 20)
     inputs, targets = problem.inputs.copy(), problem.targets.copy()
     inputs[len(problem.training_inputs) :] *= 9
-    targets[problem.test] = targets[problem.test[::-1]]
+    targets[problem.split.test] = targets[problem.split.test[::-1]]
+    reservoir = new_reservoir(model)
+    reservoir.configure(problem, {"nodes": 20, **settings}, 0)
     first, second = (
-        validation_nrmse(model, each, {"nodes": 20, **settings}, 0)
+        validation_nrmse(each, reservoir)
         for each in (problem, replace(problem, inputs=inputs, targets=targets))
     )
     assert 0 < first == second < 2
 
 
 def test_a_long_run_never_holds_all_its_states(peak_bytes):
-    problem = narma10(0, 30_000, 10_000)
-    evaluate_model("esn", narma10(0, 100, 100), {"nodes": 10}, 0)  # Compiles the kernel.
-    assert peak_bytes(evaluate_model, "esn", problem, {"nodes": 100}, 0) < 40_000 * 100 * 8 / 4
+    scored = partial(run, "narma10", model="esn", settings={"nodes": 200})
+    scored(train=100, test=100)  # Compiles the kernel.
+    assert peak_bytes(partial(scored, train=60_000, test=20_000)) < 80_000 * 200 * 8 / 4

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mgrc_hw import open_bench
+import mgrc_hw as mg
+from mgrc_hw import make_task
 from mgrc_hw.drivers.backends.sim import Simulator
 from mgrc_hw.errors import BadInput, InstrumentFault
-from mgrc_hw.experiments.search.axes import parse_axes
-from mgrc_hw.experiments.search.on_bench import bench_subject
-from mgrc_hw.experiments.search.trial import make_trial
-from mgrc_hw.experiments.training.task_options import TaskOptions
-from mgrc_hw.experiments.tune.tuning import FINAL_STREAMS
+from mgrc_hw.learning.bench import Bench
+from mgrc_hw.search.space import parse_axes
+from mgrc_hw.search.subject import Subject
+from mgrc_hw.search.tune import FINAL_STREAMS
 from tests.search.small import HERE, SMALL
 
 
@@ -35,20 +35,24 @@ def test_the_default_map_is_eta_by_gamma_and_its_best_point_repeats_in_mgrc_run(
     assert run["readout"]["validation_nrmse"] == pytest.approx(best["validation_nrmse"])
 
 
+def measured(device, problem, point):
+    subject = Subject.of(Bench(bench=device), problem, {"nodes": 20}, {"data": 0, "mask": 0})
+    return subject.measure(point)
+
+
 def test_a_point_owes_nothing_to_the_test_part(sim):
-    trial = make_trial("narma10", TaskOptions(train=400, test=100), {"nodes": 20}, 0)
-    inputs, targets = trial.problem.inputs.copy(), trial.problem.targets.copy()
-    inputs[trial.problem.test], targets[trial.problem.test] = 0.1, np.arange(100)[:, None]
-    spoilt = replace(trial, problem=replace(trial.problem, inputs=inputs, targets=targets))
-    outcome = trial.on(sim, {"eta": 1.2})
+    problem = make_task("narma10", train=400, test=100)
+    inputs, targets = problem.inputs.copy(), problem.targets.copy()
+    inputs[problem.split.test], targets[problem.split.test] = 0.1, np.arange(100)[:, None]
+    outcome = measured(sim, problem, {"eta": 1.2})
     assert outcome.status == "ok"
-    assert spoilt.on(sim, {"eta": 1.2}) == outcome
+    assert measured(sim, replace(problem, inputs=inputs, targets=targets), {"eta": 1.2}) == outcome
 
 
 def test_a_point_that_only_the_test_part_would_overdrive_is_unsafe(sim):
-    trial = make_trial("narma10", TaskOptions(train=400, test=100), {"nodes": 20}, 0)
-    trial.problem.inputs[-1] = 100
-    assert [trial.on(sim, {"gamma": gamma}).status for gamma in (0.01, 1)] == ["ok", "unsafe"]
+    problem = make_task("narma10", train=400, test=100)
+    problem.inputs[-1] = 100
+    assert [measured(sim, problem, {"gamma": g}).status for g in (0.01, 1)] == ["ok", "unsafe"]
 
 
 def test_clipped_latched_and_refused_points_are_marked_and_never_chosen(mgrc, edited_bench):
@@ -106,10 +110,9 @@ def test_a_task_map_can_carry_the_exponents(mgrc):
 
 
 def test_sweeping_the_nodes_keeps_the_delay_in_proportion():
-    with open_bench("sim") as device:
-        subject = bench_subject(device, make_trial("narma10", TaskOptions(train=200), {}, 0))
-    ratio = subject.defaults["delay"] / subject.defaults["nodes"]
-    assert subject.measure({"nodes": 40}).settings["delay"] == pytest.approx(40 * ratio, abs=1)
+    swept = mg.sweep("narma10", train=200, test=50, over={"nodes": [40]}, jobs=1)
+    ratio = swept.details.held.delay / swept.details.held.nodes
+    assert swept.best.settings.delay == pytest.approx(40 * ratio, abs=1)
 
 
 def test_a_shaker_is_swept_over_its_own_knobs(mgrc):

@@ -5,11 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from mgrc_hw import Reservoir
+from mgrc_hw.device import Knob
 from mgrc_hw.drivers.backends.sim import Simulator
-from mgrc_hw.experiments.search.axes import Range, parse_axes
-from mgrc_hw.experiments.search.subject import Outcome, Subject
-from mgrc_hw.experiments.search.workers import in_turn
-from mgrc_hw.experiments.tune.sampling import make_space, search
+from mgrc_hw.learning.reservoir import Range
+from mgrc_hw.search.sampling import make_space, search
+from mgrc_hw.search.space import parse_axes
+from mgrc_hw.search.subject import Outcome, Subject
+from mgrc_hw.search.workers import in_turn
 from mgrc_hw.storage.journal import journalled
 from sim.daq import serve
 from tests.search.small import HERE, SMALL
@@ -29,13 +32,15 @@ def bowl(measured):
 
     defaults = {"a": 0.7, "b": 0.1, "n": 12, "kind": "y"}
     ranges = {"a": Range(0, 1), "b": Range(1e-4, 1, log=True), "n": Range(1, 20, whole=True)}
-    return Subject("bowl", {}, {}, defaults, list(defaults), ["n"], ranges, measure, False, None)
+    knobs = {name: Knob(name, whole=name == "n") for name in defaults}
+    kind = type("Bowl", (Subject,), {"measure": staticmethod(measure)})
+    return kind(Reservoir("bowl"), None, {}, {"mask": 0}, False, defaults, knobs, ranges)
 
 
 def searched(subject, over, trials):
     space = make_space(subject, parse_axes(over))
     with journalled(Path("search"), "", {}) as journal:
-        return search(subject, space, trials, 0, in_turn, journal)
+        return search(subject, space, trials, in_turn, journal)
 
 
 def test_the_search_starts_at_the_defaults_and_finds_the_floor_of_a_bowl():

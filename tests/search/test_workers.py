@@ -16,7 +16,7 @@ from distributed import LocalCluster
 from threadpoolctl import threadpool_info
 
 from mgrc_hw.errors import MgrcError
-from mgrc_hw.experiments.search.workers import on_cores
+from mgrc_hw.search.workers import on_cores
 from mgrc_hw.storage.journal import Journal
 from tests.search.small import HERE, SMALL
 
@@ -89,7 +89,7 @@ def test_a_worker_that_is_killed_is_named():
 def test_ctrl_c_leaves_a_starting_worker_alive_and_silent():
     script = """
 import multiprocessing, os, signal, time
-from mgrc_hw.experiments.search.workers import on_cores
+from mgrc_hw.search.workers import on_cores
 signal.signal(signal.SIGINT, lambda *_: None)
 with on_cores(2):
     for _ in range(50):
@@ -138,10 +138,10 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_map(mgrc, monkeypatch
 
 def test_a_cluster_without_workers_and_one_that_is_gone_are_named(mgrc, monkeypatch, cluster):
     address = cluster.scheduler_address
-    monkeypatch.setattr("mgrc_hw.experiments.search.workers.WORKER_TIMEOUT_S", 0.1)
+    monkeypatch.setattr("mgrc_hw.search.workers.WORKER_TIMEOUT_S", 0.1)
     assert "has no workers" in mgrc(*SWEEP, "--scheduler", address).stderr
     cluster.close()
-    monkeypatch.setattr("mgrc_hw.experiments.search.workers.CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr("mgrc_hw.search.workers.CONNECT_TIMEOUT_S", 0.2)
     outcome = mgrc(*SWEEP, "--scheduler", address)
     assert outcome.status == 2
     assert "No Dask scheduler" in outcome.stderr

@@ -22,7 +22,7 @@ def test_a_job_carries_on_and_an_error_says_how(unfinished):
         assert journal.get({"eta": 2.0}) is None
     with pytest.raises(InstrumentFault) as caught, journalled(unfinished, "job", PLAN):
         raise InstrumentFault("Unplugged.")
-    assert f"--out {unfinished}" in caught.value.__notes__[0]
+    assert f"out={str(unfinished)!r}" in caught.value.__notes__[0]
 
 
 def test_another_plan_is_refused_and_loses_nothing(unfinished):

@@ -32,7 +32,7 @@ writers = dict.fromkeys(["e.csv", "e.npz", "e.mat", "e.nc"], lambda p: export_se
 writers["t.csv"] = lambda p: outputs.write_csv(p, ["x"], numbers[:, None].tolist())
 writers["r.json"] = lambda p: outputs.write_json(p, numbers)
 writers["m.npz"] = lambda p: save_model(p, numbers)
-writers["s.toml"] = lambda p: write_settings(p, {f"k{n}": n for n in range(20_000)}, "")
+writers["s.toml"] = lambda p: write_settings(p, {f"k{n}": n for n in range(20_000)}, "", {})
 for name, write in writers.items():
     write(whole := Path("whole", name))
     size = whole.stat().st_size

@@ -4,12 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from mgrc_hw.experiments.training.evaluate import as_rows
-from mgrc_hw.tasks.cases import classify, last_of_each_class
+from mgrc_hw import make_task
+from mgrc_hw.learning.reservoir import as_rows
+from mgrc_hw.tasks.cases import labelled, last_of_each_class
 from mgrc_hw.tasks.channel import channel
 from mgrc_hw.tasks.narma import narma10
-from mgrc_hw.tasks.series import forecast
-from mgrc_hw.tasks.waveforms import waveforms
 
 
 @pytest.mark.parametrize(("seeds", "train"), [(range(200), 4000), ([0], 400_000)])
@@ -26,7 +25,7 @@ def test_narma10_follows_its_equation_and_never_diverges(seeds, train):
 
 
 def test_waveforms_are_the_three_shapes_with_the_papers_targets():
-    problem = waveforms(0)
+    problem = make_task("waveforms3")
     angle = 2 * np.pi * np.arange(16) / 16
     shapes = {
         1: np.sin(angle),
@@ -35,11 +34,11 @@ def test_waveforms_are_the_three_shapes_with_the_papers_targets():
     }
     expected = np.concatenate([shapes[target] for target in problem.targets[:, 0]])
     assert problem.inputs[:, 0] == pytest.approx(expected)
-    assert (len(problem.train), len(problem.test)) == (1800, 200)
+    assert (len(problem.split.train), len(problem.split.test)) == (1800, 200)
 
 
 def test_hard_waveforms_keep_their_frequency_and_lose_their_phase():
-    problem = waveforms(0, nine=True, hard=True)
+    problem = make_task("waveforms9-hard")
     spectra = np.fft.rfft(problem.inputs.reshape(-1, 25))
     cycles = np.take([1, 2, 5], problem.targets.argmax(axis=1) // 3)
     assert np.array_equal(np.abs(spectra).argmax(axis=1), cycles)
@@ -48,7 +47,7 @@ def test_hard_waveforms_keep_their_frequency_and_lose_their_phase():
 
 def test_the_channel_is_that_of_jaeger_and_haas():
     problem = channel(0, snr_db=20)
-    n = problem.train
+    n = problem.split.train
     echoes = dict(zip(range(2, -8, -1), [8, -12, 100, 18, -10, 9, -5, 4, 3, 1], strict=True))
     q = sum(weight / 100 * problem.targets[n + shift + 2, 0] for shift, weight in echoes.items())
     clean = q + 0.036 * q**2 - 0.011 * q**3
@@ -59,12 +58,14 @@ def test_the_channel_is_that_of_jaeger_and_haas():
 def test_a_forecast_never_uses_a_missing_sample_or_the_future(missing, horizon):
     series = np.arange(600.0)[:, None]
     series[list(missing)] = np.nan
-    problem = forecast(series, ("t",), horizon=horizon)
-    rows = np.concatenate([problem.train, problem.test])
-    assert np.array_equal(problem.inputs[rows, 0], rows)
-    assert np.array_equal(problem.targets[rows, 0], rows + horizon)
-    assert np.all(problem.inputs[50:, 0] <= np.arange(50, 600 - horizon))
-    assert problem.train[-1] + horizon + 50 <= problem.test[0]
+    problem = make_task("forecast", inputs=series, horizon=horizon, gaps="hold")
+    inputs, targets = problem.persistence, problem.in_units(problem.targets)
+    inputs = problem.in_units(inputs)
+    rows = np.concatenate([problem.split.train, problem.split.test])
+    assert np.array_equal(inputs[rows, 0], rows)
+    assert np.array_equal(targets[rows, 0], rows + horizon)
+    assert np.all(inputs[50:, 0] <= np.arange(50, 600 - horizon))
+    assert problem.split.train[-1] + horizon + 50 <= problem.split.test[0]
 
 
 @given(st.lists(st.integers(1, 30), min_size=10, max_size=30), st.lists(st.integers(0, 900)))
@@ -72,8 +73,8 @@ def test_cases_keep_their_labels_and_means_however_the_stream_is_cut(lengths, cu
     cases = [np.linspace(-1, 1, n)[:, None] * (n > 1) + i for i, n in enumerate(lengths)]
     labels = ["ab"[i % 2] for i in range(len(cases))]
     held_out = last_of_each_class(labels)
-    problem = classify(cases, labels, held_out, 0, ("x",))
+    problem = labelled(cases, labels, held_out, 0)
     means = np.vstack(list(as_rows(np.split(problem.inputs, sorted(cuts)), problem.cases)))[:, 0]
     assert np.sort(means) == pytest.approx(np.arange(len(cases)))
     assert np.array_equal(problem.targets.argmax(axis=1), means.round() % 2)
-    assert np.sort(means[problem.test]) == pytest.approx(np.flatnonzero(held_out))
+    assert np.sort(means[problem.split.test]) == pytest.approx(np.flatnonzero(held_out))

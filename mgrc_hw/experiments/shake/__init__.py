@@ -1,1 +1,1 @@
-"""`mgrc shake`: one drive, a map of drives, or a drive that is steered to stay chaotic."""
+"""One drive, a map of drives, or a drive that is steered to stay chaotic."""

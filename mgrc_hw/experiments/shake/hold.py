@@ -8,7 +8,7 @@ import numpy as np
 from mgrc_hw.acquisition import acquire_live
 from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.device import Chunk, Floats
-from mgrc_hw.errors import BadInput, InstrumentFault
+from mgrc_hw.errors import BadInput, InstrumentFault, option
 from mgrc_hw.experiments.shake.record import Reading, Shake, Watcher
 from mgrc_hw.experiments.shake.regimes import SlidingWindow, respond
 from mgrc_hw.experiments.shake.tones import MARGIN, RAMP_CYCLES, Oscillator, Shaker, Tone
@@ -76,7 +76,7 @@ class Search:
 def hold_chaos(
     shaker: Shaker,
     start: Tone,
-    folder: Path,
+    folder: Path | None,
     duration_s: float | None = None,
     seed: int = 0,
     watcher: Watcher | None = None,
@@ -88,7 +88,7 @@ def hold_chaos(
     shaker.require_record(duration_s, start.frequency_hz, first_look_cycles)
     shaker.require_duration(duration_s + 2 * RAMP_CYCLES / shaker.band_hz[0])
     if not start.amplitude_v:
-        raise BadInput("The search starts from --amplitude, which must be above 0.")
+        raise BadInput(f"The search starts from {option('amplitude')}, which must be above 0.")
     steering = _Steering(shaker, start, Search(shaker, seed), watcher)
     total = round(duration_s / shaker.slot_s)
     with progress("Holding chaos", total) as advance:
@@ -99,13 +99,13 @@ def hold_chaos(
 
         notes = {"hold": "chaos", "seed": seed}
         recording = acquire_live(
-            shaker.device, steering.blocks(total), folder / SESSION, look, notes
+            shaker.device, steering.blocks(total), folder and folder / SESSION, look, notes
         )
     if steering.blind:
         raise InstrumentFault(
             f"The last {MOST_BLIND_LOOKS} verdicts were noise or undecided, so the drive was "
             "ramped down. Check the amplifier, the sensor and its input range with one tone, or "
-            "start from a larger --amplitude."
+            f"start from a larger {option('amplitude')}."
         )
     tone, first, last = max(steering.stays, key=lambda stay: stay[2] - stay[1])
     sensor = shaker.device.info.reading.name

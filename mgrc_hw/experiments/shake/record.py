@@ -50,7 +50,7 @@ class Shake:
         return float(spans @ chaotic / spans.sum()) if len(spans) else np.nan
 
     def summary(self) -> dict[str, object]:
-        summary = self.response.summary() | {"session": self.recording.path}
+        summary = self.response.summary()
         if self.readings:
             timeline = [
                 {"time_s": r.time_s, **asdict(r.tone), "verdict": r.verdict} for r in self.readings
@@ -62,7 +62,7 @@ class Shake:
 def record_tone(
     shaker: Shaker,
     tone: Tone,
-    folder: Path,
+    folder: Path | None,
     duration_s: float | None,
     settle_cycles: int,
     watcher: Watcher | None = None,
@@ -79,7 +79,9 @@ def record_tone(
     notes = {**asdict(tone), "record_from": start, "record_to": stop}
     readings: list[Reading] = []
     if watcher is None:
-        recording = acquire(shaker.device, drive, [1.0], session=folder / SESSION, notes=notes)
+        recording = acquire(
+            shaker.device, drive, [1.0], session=folder and folder / SESSION, notes=notes
+        )
     else:
         window = SlidingWindow(shaker, WATCH_CYCLES * cycle_s)
         due_s = (RAMP_CYCLES + WATCH_CYCLES) * cycle_s
@@ -94,7 +96,7 @@ def record_tone(
                 relayed(watcher)(readings[-1])
 
         blocks = np.array_split(drive, max(1, round(len(drive) * shaker.slot_s / WATCH_EVERY_S)))
-        recording = acquire_live(shaker.device, blocks, folder / SESSION, look, notes)
+        recording = acquire_live(shaker.device, blocks, folder and folder / SESSION, look, notes)
     sensor = shaker.device.info.reading.name
     response = respond(recording.states[start:stop, 0], tone, shaker.slot_s, sensor)
     return Shake(recording, response, readings)

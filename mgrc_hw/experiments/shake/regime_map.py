@@ -4,26 +4,32 @@ The beam is multistable, so what it does at a tone depends on how it got there. 
 is therefore one unbroken stream, which is also the unit that a killed map resumes from.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mgrc_hw.acquisition import acquire
+from mgrc_hw.acquisition import record
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.shake.record import RECORD_CYCLES
 from mgrc_hw.experiments.shake.regimes import REGIMES, Response, respond
-from mgrc_hw.experiments.shake.tones import MARGIN, RAMP_CYCLES, Oscillator, Shaker, Tone
+from mgrc_hw.experiments.shake.tones import (
+    MARGIN,
+    MAX_POINTS,
+    RAMP_CYCLES,
+    Oscillator,
+    Shaker,
+    Tone,
+)
 from mgrc_hw.progress import listening, progress
-from mgrc_hw.storage.journal import Journal, journalled
+from mgrc_hw.storage.journal import Journal
+from mgrc_hw.storage.recording import Recording
 from mgrc_hw.storage.session import open_session
 
 DIRECTIONS = ("up", "down")
 FREQUENCIES, AMPLITUDES = 21, 8
-MAX_POINTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,9 @@ class Grid:
 class RegimeMap:
     grid: Grid
     points: list[dict[str, Any]]
-    folder: Path
+    folder: Path | None
+    in_memory: dict[str, Recording]
+    """The rows, if there is no folder."""
 
     @property
     def shares(self) -> dict[str, float]:
@@ -61,7 +69,9 @@ class RegimeMap:
         for regime in self.shares:
             members = [point for point in self.points if point["regime"] == regime]
             point = members[len(members) // 2]
-            recording = open_session(self.folder / point["session"])
+            recording = self.in_memory.get(point["session"]) or open_session(
+                Path(self.folder or "", point["session"])
+            )
             samples = recording.states[point["record_from"] : point["record_to"], 0]
             tone = Tone(point["frequency_hz"], point["amplitude_v"])
             sensor, slot_s = recording.header.info.reading.name, recording.settings.drive.slot_s
@@ -95,30 +105,37 @@ def plan_grid(
     return grid
 
 
-@contextmanager
-def mapping(shaker: Shaker, grid: Grid, out: Path | None) -> Iterator[RegimeMap]:
-    """Make the map, or what `out` lacks of it. The folder stays locked while it is reported."""
+def plan(shaker: Shaker, grid: Grid) -> dict[str, object]:
+    """What a journal keeps, to tell that a resumed map is the same one."""
     info = shaker.device.info
-    plan = {"device": info.identity, "slot_s": shaker.slot_s, "sensor": info.reading.name}
-    with journalled(out, "shake-map", asdict(grid) | plan) as journal:
-        yield _map_regimes(shaker, grid, journal)
+    return asdict(grid) | {
+        "device": info.identity,
+        "slot_s": shaker.slot_s,
+        "sensor": info.reading.name,
+    }
 
 
-def _map_regimes(shaker: Shaker, grid: Grid, journal: Journal) -> RegimeMap:
+def map_regimes(shaker: Shaker, grid: Grid, journal: Journal) -> RegimeMap:
+    """Make the map, or what the journal lacks of it."""
+    in_memory: dict[str, Recording] = {}
     rows = [(volts, direction) for volts in grid.amplitudes_v for direction in DIRECTIONS]
     left = [(number, row) for number, row in enumerate(rows) if journal.get(row) is None]
     with progress("Mapping", len(left)) as advance:
         for number, (volts, direction) in left:
-            session = journal.fresh(f"row-{number // 2}-{direction}.db")
+            session = journal.fresh(name := f"row-{number // 2}-{direction}.db")
             with listening(None):
-                journal.add((volts, direction), _sweep(shaker, grid, volts, direction, session))
+                recording, points = _sweep(shaker, grid, volts, direction, session)
+            journal.add((volts, direction), [point | {"session": name} for point in points])
+            in_memory |= {} if session else {name: recording}
             advance(1)
-    return RegimeMap(grid, [point for row in rows for point in journal.get(row)], journal.folder)
+    return RegimeMap(
+        grid, [point for row in rows for point in journal.get(row)], journal.folder, in_memory
+    )
 
 
 def _sweep(
-    shaker: Shaker, grid: Grid, volts: float, direction: str, session: Path
-) -> list[dict[str, object]]:
+    shaker: Shaker, grid: Grid, volts: float, direction: str, session: Path | None
+) -> tuple[Recording, list[dict[str, object]]]:
     tones = [Tone(f, volts) for f in sorted(grid.frequencies_hz, reverse=direction == "down")]
     oscillator, pieces, spans = Oscillator(tones[0].frequency_hz, shaker.slot_s), [], []
     for tone in tones:
@@ -131,10 +148,10 @@ def _sweep(
         spans.append((start, oscillator.slots))
     drive = np.concatenate([*pieces, oscillator.fade()])
     notes = {"amplitude_v": volts, "direction": direction, "settle_cycles": grid.settle_cycles}
-    recording = acquire(shaker.device, drive, [1.0], session=session, notes=notes)
-    row = {"direction": direction, "session": session.name, "clipped_in_row": recording.clipped}
+    recording = record(shaker.device, drive, [1.0], session=session, notes=notes)
+    row = {"direction": direction, "clipped_in_row": recording.clipped}
     sensor = shaker.device.info.reading.name
-    return [
+    return recording, [
         respond(recording.states[start:stop, 0], tone, shaker.slot_s, sensor).summary()
         | row
         | {"record_from": start, "record_to": stop}

@@ -1,7 +1,9 @@
 """The tones that a shaker may be given, and playing them without a jump."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +11,11 @@ from mgrc_hw.acquisition import MAX_INPUT_VALUES
 from mgrc_hw.analysis.chaos.screening import FEWEST_SAMPLES
 from mgrc_hw.device import Floats
 from mgrc_hw.drivers.guard import GuardedDevice
-from mgrc_hw.errors import BadInput, UnsafeDrive
+from mgrc_hw.errors import BadInput, UnsafeDrive, option, unknown
 from mgrc_hw.experiments.overrides import Overrides, knob_values
 
 RAMP_CYCLES = 10
+MAX_POINTS = 10_000
 MARGIN = 0.9
 """The share of the limits that a drive reaches when the program chooses it."""
 
@@ -33,11 +36,12 @@ class Shaker:
         limits = device.info.limits
         if device.info.plant != "shaker" or limits.band_hz is None:
             raise BadInput(
-                f"{device.bench} is not a shaker with a band_hz. Use --bench sim-shaker, or a "
+                f"{device.bench} is not a shaker with a band_hz. Use "
+                f"{option('bench', 'sim-shaker')}, or a "
                 'bench file with kind = "shaker".'
             )
         if others := overrides.keys() - {"slot_s"}:
-            raise BadInput(f"mgrc shake sets only slot_s with --set, not {min(others)}.")
+            raise BadInput(f"Shaking takes only the setting slot_s, not {min(others)}.")
         self.device, self.band_hz = device, limits.band_hz
         self.slot_s = device.configure(gamma=1, **knob_values(overrides)).drive.slot_s
 
@@ -59,7 +63,7 @@ class Shaker:
         if tone.amplitude_v > (highest := self.highest_v(tone.frequency_hz)):
             raise UnsafeDrive(
                 f"{tone} is above the {highest:.3g} V that the limits in {bench} allow at that "
-                "frequency. Nothing was sent. Lower --amplitude."
+                f"frequency. Nothing was sent. Lower {option('amplitude')}."
             )
 
     def require_record(self, seconds: float, frequency_hz: float, cycles: float = 10) -> None:
@@ -69,7 +73,7 @@ class Shaker:
         if seconds < shortest_s:
             raise BadInput(
                 f"{seconds:g} s is too short for a verdict at {frequency_hz:g} Hz. Nothing was "
-                f"sent. Give a --duration of {math.ceil(10 * shortest_s) / 10:g} or more."
+                f"sent. Give a {option('duration')} of {math.ceil(10 * shortest_s) / 10:g} or more."
             )
 
     def require_duration(self, seconds: float) -> None:
@@ -110,3 +114,72 @@ class Oscillator:
 
     def fade(self) -> Floats:
         return self.glide(Tone(self.tone.frequency_hz, 0.0))
+
+
+SIMULATED_TONE = Tone(18.711, 0.303)
+"""The simulated beam is chaotic here. A real rig is never driven with a tone that nobody chose."""
+
+
+@dataclass(frozen=True)
+class Request:
+    frequencies_hz: list[float] | None
+    amplitudes_v: list[float] | None
+    is_map: bool
+    to_the_limits: bool
+    """Whether an axis that is not given spans all that the bench allows."""
+
+    def axes(self, shaker: Shaker) -> tuple[list[float] | None, list[float] | None]:
+        if not self.to_the_limits:
+            self._require_both(
+                shaker, f", or add {option('map', True)} to span all that its limits allow"
+            )
+        return self.frequencies_hz, self.amplitudes_v
+
+    def tone(self, shaker: Shaker) -> Tone:
+        self._require_both(shaker)
+        (hertz,) = self.frequencies_hz or [SIMULATED_TONE.frequency_hz]
+        (volts,) = self.amplitudes_v or [SIMULATED_TONE.amplitude_v]
+        return Tone(hertz, volts)
+
+    def _require_both(self, shaker: Shaker, otherwise: str = "") -> None:
+        if not (shaker.device.info.simulated or (self.frequencies_hz and self.amplitudes_v)):
+            raise BadInput(
+                f"Give both {option('frequency')} and {option('amplitude')} for a real "
+                f"shaker{otherwise}."
+            )
+
+
+def parse_request(
+    frequency: Any, amplitude: Any, as_map: bool, watch: bool, hold: str | None
+) -> Request:
+    axes = _values("frequency", frequency), _values("amplitude", amplitude)
+    request = Request(*axes, as_map or any(len(axis or ()) > 1 for axis in axes), as_map)
+    if hold not in (None, "chaos"):
+        raise unknown(option("hold"), str(hold), ["chaos"])
+    if request.is_map and (watch or hold):
+        raise BadInput(
+            f"{option('watch')} and {option('hold')} take one frequency and one amplitude, not a "
+            "map."
+        )
+    return request
+
+
+def _values(keyword: str, given: Any) -> list[float] | None:
+    """From a number, a list of them, or LOW:HIGH:COUNT."""
+    if given is None:
+        return None
+    with suppress(ValueError, TypeError):
+        values = np.array(given.split(":") if isinstance(given, str) else given, float, ndmin=1)
+        if isinstance(given, str) and len(values) > 1:
+            low, high, count = values
+            values = np.linspace(
+                low,
+                high,
+                int(count) if count in range(1, MAX_POINTS) and np.isfinite(low + high) else 0,
+            )
+        if values.ndim == 1 and len(values) and np.isfinite(values).all():
+            return list(values.tolist())
+    raise BadInput(
+        f"{option(keyword)} is a number with a decimal point, or LOW:HIGH:COUNT with a count below "
+        f"{MAX_POINTS:,}, not {given!r}."
+    )

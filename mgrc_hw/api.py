@@ -1,0 +1,461 @@
+"""One function for each command, with the command's options as keywords.
+
+Data may be a path, an array or a pandas DataFrame. A bench may be a name, a file or an open
+device. Nothing is written unless `out` names a new folder, or is True for a dated one under
+./runs; `report=False` then leaves the figures out. A real bench always gets a folder, so that a
+kill loses nothing.
+
+Libraries are imported inside each function, which keeps `mgrc --help` quick.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mgrc_hw.calls import command, finished, one_way
+from mgrc_hw.errors import BadInput, option
+
+if TYPE_CHECKING:
+    from mgrc_hw.bench import BenchLike
+    from mgrc_hw.experiments.overrides import Overrides
+    from mgrc_hw.results import Prediction, Result, Run
+    from mgrc_hw.search.subject import Subject
+    from mgrc_hw.storage.outputs import Out
+
+    Settings = Overrides | str | Path | Sequence[Overrides | str | Path] | None
+    """Values by name, or a settings file, or a list of those in which the later ones win."""
+    Over = str | Sequence[str] | Mapping[str, Any] | None
+    Read = Mapping[str, Any] | None
+
+
+@command
+def run(
+    task: str,
+    *,
+    model: str | Sequence[str] = "bench",
+    bench: BenchLike = None,
+    settings: Settings = None,
+    live: bool = False,
+    seed: int | None = None,
+    data_seed: int | None = None,
+    mask_seed: int | None = None,
+    out: Out = None,
+    report: bool = True,
+    **options: Any,
+) -> Run:
+    """Acquire, train, test and report."""
+    from mgrc_hw.learning.run import run
+    from mgrc_hw.learning.trained import new_reservoirs
+    from mgrc_hw.storage.outputs import output_folder
+    from mgrc_hw.storage.settings_file import chosen_settings
+    from mgrc_hw.tasks.task import make_task
+
+    changes, seeds = chosen_settings(settings, seed, data_seed, mask_seed)
+    problem = make_task(task, seeds["data"], **options)
+    with ExitStack() as stack:
+        reservoirs = new_reservoirs(stack, model, bench, problem.measured is not None)
+        keep = live or any(reservoir.physical for reservoir in reservoirs)
+        folder = stack.enter_context(output_folder(out or keep, task))
+        if live:
+            from mgrc_hw.reports.live import live_window
+
+            stack.enter_context(live_window(problem, reservoirs, folder))
+        found = run(problem, reservoirs, changes, seeds, folder)
+        found = replace(found, device=None if isinstance(bench, str | Path) else bench)
+        return finished(found, folder, report and bool(out), seeds, problem.files)
+
+
+@command
+def predict(
+    run: Run | str | Path,
+    *,
+    model: str | None = None,
+    bench: BenchLike = None,
+    settings: Settings = None,
+    free_run: int | None = None,
+    out: Out = None,
+    **options: Any,
+) -> Prediction:
+    """Apply a trained run to new input, by default on the bench that it was trained on."""
+    from mgrc_hw.learning.predict import predict
+    from mgrc_hw.learning.trained import load_trained
+    from mgrc_hw.storage.outputs import output_folder
+    from mgrc_hw.storage.settings_file import chosen_settings
+    from mgrc_hw.tasks.new_data import new_data
+
+    stored = isinstance(run, str | Path)
+    trained = load_trained(Path(run), model) if isinstance(run, str | Path) else run.trained(model)
+    new = new_data(trained.layout, trained.probe.stream.inputs[:1], **options)
+    with (
+        trained.model.reservoir(bench, bool(trained.layout.state_names)) as reservoir,
+        output_folder(out or reservoir.physical, "predict") as folder,
+    ):
+        reservoir.restore(trained.model.state, chosen_settings(settings)[0])
+        found = predict(trained, reservoir, new, free_run, folder)
+        found.summary["run"] = Path(str(run)).resolve() if stored else run.folder  # type: ignore[union-attr]
+        return finished(found, folder)
+
+
+@command
+def sweep(
+    task: str | None = None,
+    *,
+    over: Over = None,
+    dynamics: bool = False,
+    model: str = "bench",
+    bench: BenchLike = None,
+    settings: Settings = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    seed: int | None = None,
+    data_seed: int | None = None,
+    mask_seed: int | None = None,
+    out: Out = None,
+    report: bool = True,
+    **options: Any,
+) -> Result:
+    """Map the validation error, or the loop's dynamics, over one or two settings.
+
+    To resume a sweep that stopped, repeat it with its folder as the output.
+    """
+    from mgrc_hw.search.space import parse_axes
+    from mgrc_hw.search.sweep import make_grid, sweep
+    from mgrc_hw.search.workers import pool_for
+    from mgrc_hw.storage.journal import journalled
+
+    axes = parse_axes(over)
+    with ExitStack() as stack:
+        seeds = seed, data_seed, mask_seed
+        subject = _subject(stack, task, options, model, bench, settings, seeds, dynamics)
+        grid, rig = make_grid(subject, axes), subject.reservoir.physical
+        plan = {**subject.identity, "command": "sweep", "--over": list(grid.items())}
+        pool = stack.enter_context(pool_for(subject.reservoir, jobs, scheduler))
+        journal = stack.enter_context(journalled(out or rig, f"sweep-{task or 'dynamics'}", plan))
+        found = sweep(subject, grid, pool, journal)
+        return finished(found, journal.folder, report and bool(out), subject.seeds)
+
+
+@command
+def tune(
+    task: str,
+    *,
+    over: Over = None,
+    trials: int = 200,
+    confirm: int = 5,
+    direct: bool = False,
+    model: str = "bench",
+    bench: BenchLike = None,
+    settings: Settings = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    seed: int | None = None,
+    data_seed: int | None = None,
+    mask_seed: int | None = None,
+    out: Out = None,
+    report: bool = True,
+    **options: Any,
+) -> Result:
+    """Search eta, gamma, bias, theta and delay, and write settings for a run.
+
+    A real bench is calibrated if it has to be, and searched through its digital twin. To resume a
+    search that stopped, repeat it with its folder as the output.
+    """
+    from mgrc_hw.search.sampling import make_space
+    from mgrc_hw.search.space import parse_axes
+    from mgrc_hw.search.tune import searched_for, tune
+    from mgrc_hw.search.workers import pool_for
+    from mgrc_hw.storage.journal import journalled
+
+    axes = parse_axes(over)
+    with ExitStack() as stack:
+        subject = _subject(
+            stack, task, options, model, bench, settings, (seed, data_seed, mask_seed)
+        )
+        before = subject.identity.get("calibration")
+        subject, searched = searched_for(subject, direct)
+        space, identity = make_space(searched, axes), subject.identity
+        plan = {**identity, "command": "tune", "--over": repr(space), "--direct": direct}
+        pool = stack.enter_context(pool_for(searched.reservoir, jobs, scheduler))
+        rig, counts = (
+            subject.reservoir.physical,
+            (trials, confirm, int(before != identity.get("calibration"))),
+        )
+        journal = stack.enter_context(journalled(out or rig, f"tune-{task}", plan))
+        found = tune(subject, searched, space, counts, pool, journal)
+        return finished(found, journal.folder, report and bool(out), subject.seeds)
+
+
+def _subject(
+    stack: ExitStack,
+    task: str | None,
+    options: Mapping[str, Any],
+    model: str,
+    bench: BenchLike,
+    settings: Settings,
+    seed_options: Sequence[int | None],
+    dynamics: bool = False,
+) -> Subject:
+    from mgrc_hw.learning.trained import new_reservoirs
+    from mgrc_hw.search.subject import Subject
+    from mgrc_hw.storage.settings_file import chosen_settings
+    from mgrc_hw.tasks.task import make_task
+
+    if task is None and options:
+        raise BadInput(f"{option(min(options))} describes a task's data. Name the task.")
+    fixed, seeds = chosen_settings(settings, *seed_options)
+    problem = None if task is None else make_task(task, seeds["data"], **options)
+    measured = problem is not None and problem.measured is not None
+    (reservoir,) = new_reservoirs(stack, [model], bench, measured)
+    return Subject.of(reservoir, problem, fixed, seeds, dynamics)
+
+
+@command
+def characterize(
+    *,
+    data: Any = None,
+    input: Any = None,
+    states: Any = None,
+    read: Read = None,
+    max_delay: int | None = None,
+    max_degree: int = 5,
+    steps: int | None = None,
+    bench: BenchLike = None,
+    settings: Settings = None,
+    seed: int = 0,
+    out: Out = None,
+    report: bool = True,
+) -> Result:
+    """Measure a reservoir's memory, capacity, rank and consistency."""
+    from mgrc_hw.learning.bench import Bench
+    from mgrc_hw.learning.characterize import Depth, characterize, characterize_measured
+    from mgrc_hw.storage.outputs import output_folder
+    from mgrc_hw.storage.settings_file import chosen_settings
+
+    measured = data is not None or not isinstance(input, str | int | None)
+    ways = {"data": {"input", "states", "read"}, "a bench": {"bench", "settings", "steps"}}
+    one_way(ways, locals() | {"data": measured})
+    depth = Depth(max_delay, max_degree)
+    with (
+        nullcontext() if measured else Bench(bench=bench) as reservoir,
+        output_folder(out or bool(reservoir and reservoir.physical), "characterize") as folder,
+    ):
+        if reservoir:
+            found = characterize(
+                reservoir, chosen_settings(settings)[0], depth, steps, seed, folder
+            )
+        else:
+            found = characterize_measured(data, input, states, read, depth, seed)
+        return finished(found, folder, report and bool(out))
+
+
+@command
+def calibrate(
+    *,
+    bench: BenchLike = None,
+    settings: Settings = None,
+    data: Any = None,
+    input: str | int | None = None,
+    column: str | int | None = None,
+    read: Read = None,
+    watch: bool = False,
+    tolerance: float | None = None,
+    readings: int | None = None,
+    history: bool = False,
+    seed: int = 0,
+    out: Out = None,
+    report: bool = True,
+) -> Result:
+    """Measure eta, gamma and the rest of the loop, on a bench or from a record.
+
+    A bench's calibration is stored, and later runs on that bench use it.
+    """
+    from mgrc_hw.bench import using
+    from mgrc_hw.experiments.calibrate import from_file, probe, record
+    from mgrc_hw.experiments.calibrate.watch import watch as watch_dials
+    from mgrc_hw.reports import calibration, dials
+    from mgrc_hw.storage.outputs import output_folder
+    from mgrc_hw.storage.settings_file import chosen_settings
+
+    ways = {
+        "data": {"input", "column", "read"},
+        "history": {"bench"},
+        "watch": {"bench", "settings", "readings", "tolerance"},
+        "a bench": {"bench", "settings"},
+    }
+    one_way(ways, locals())
+    changes = chosen_settings(settings)[0]
+    with (
+        output_folder(None if history and out is True else out, "calibrate") as folder,
+        using(bench) if data is None else nullcontext() as device,
+    ):
+        if device is None:
+            found = calibration.of_record(from_file.fit_file(data, input, column, read), data)
+        elif history:
+            found = calibration.of_history(probe.require_loop(device))
+        elif watch:
+            with dials.live_dials() as show:
+                watched = watch_dials(
+                    device, changes, show, tolerance=tolerance, readings=readings, seed=seed
+                )
+            found = dials.of_watch(watched, device.bench)
+        else:
+            result = record.calibrate(device, settings=changes, seed=seed)
+            found = calibration.of_bench(result, device.bench)
+        return finished(found, folder, report)
+
+
+@command
+def check(*, bench: BenchLike = None) -> Result:
+    """First contact with a bench: identity, loopback, latency, noise and parking."""
+    from mgrc_hw.bench import using
+    from mgrc_hw.experiments.check import check_bench, passed, require_passed
+    from mgrc_hw.storage.results import Findings
+
+    steps = check_bench(partial(using, bench))
+    found = Findings("check", {"ok": passed(steps), "steps": steps})
+    return finished(found).failing(partial(require_passed, steps))
+
+
+@command
+def shake(
+    *,
+    frequency: Any = None,
+    amplitude: Any = None,
+    map: bool = False,
+    duration: float | None = None,
+    settle: int = 300,
+    watch: bool | Callable[[Any], object] = False,
+    hold: str | None = None,
+    bench: BenchLike = None,
+    settings: Settings = None,
+    seed: int = 0,
+    out: Out = None,
+    report: bool = True,
+) -> Result:
+    """Drive the shaker at one tone, map its regimes, or hold it chaotic.
+
+    The default bench is $MGRC_BENCH, else sim-shaker. To resume a map that stopped, repeat it with
+    its folder as the output.
+    """
+    from mgrc_hw.bench import using
+    from mgrc_hw.experiments.shake import hold as holding
+    from mgrc_hw.experiments.shake import record, regime_map, tones
+    from mgrc_hw.reports.shake import of_map, of_shake
+    from mgrc_hw.storage.journal import journalled
+    from mgrc_hw.storage.outputs import output_folder
+    from mgrc_hw.storage.settings_file import chosen_settings
+
+    request = tones.parse_request(frequency, amplitude, map, bool(watch), hold)
+    watcher = partial(print, file=sys.stderr, flush=True) if watch is True else watch or None
+    with using(bench, "sim-shaker") as device:
+        shaker, place = (
+            tones.Shaker(device, chosen_settings(settings)[0]),
+            out or not device.info.simulated,
+        )
+        if request.is_map:
+            grid = regime_map.plan_grid(shaker, *request.axes(shaker), settle, duration)
+            with journalled(place, "shake-map", regime_map.plan(shaker, grid)) as journal:
+                found = of_map(regime_map.map_regimes(shaker, grid, journal))
+                return finished(found, journal.folder, report and bool(out))
+        with output_folder(place, "shake") as folder:
+            tone = request.tone(shaker)
+            if hold:
+                shaken = holding.hold_chaos(shaker, tone, folder, duration, seed, watcher)
+            else:
+                shaken = record.record_tone(shaker, tone, folder, duration, settle, watcher)
+            return finished(of_shake(shaken), folder, report and bool(out))
+
+
+@command
+def judge_chaos(
+    data: Any,
+    *,
+    column: Any = None,
+    method: str | None = None,
+    weights: str | Path | None = None,
+    read: Read = None,
+    out: Out = None,
+) -> Result:
+    """Tell whether vibration is chaotic, periodic, quasiperiodic or noise."""
+    from mgrc_hw.chaos import files
+    from mgrc_hw.reports.chaos import of_files
+    from mgrc_hw.storage.outputs import output_folder
+    from mgrc_hw.tasks.series import listed, sequences, signal_of
+
+    records = [
+        Path(x) if isinstance(x, str | Path) else signal_of(x, read) for x in sequences(data)
+    ]
+    network = Path(weights) if weights else None
+    method = files.chosen_method(method, network)
+    with output_folder(out, "chaos") as folder:
+        judge = files.window_judge(method, network)
+        judged = files.judge_files(records, listed(column), read or {}, judge)
+        result = finished(of_files(judged, method), folder, report=True)
+    return result.failing(partial(files.require_readable, judged))
+
+
+@command
+def train_cnn(
+    data: Any = None,
+    *,
+    column: Any = None,
+    read: Read = None,
+    images: int | None = None,
+    epochs: int = 8,
+    seed: int = 0,
+    out: Out = None,
+) -> Result:
+    """Train the network that judges chaos with the method cnn."""
+    from mgrc_hw.chaos.training import train_cnn
+    from mgrc_hw.storage.outputs import output_folder
+    from mgrc_hw.tasks.series import listed
+
+    with output_folder(out, "train-cnn") as folder:
+        return finished(train_cnn(data, listed(column), read or {}, images, epochs, seed), folder)
+
+
+@command
+def inspect(data: Any, *, read: Read = None) -> Result:
+    """Say how a data file or a session reads, even one being written."""
+    from mgrc_hw.storage.inspection import inspect
+    from mgrc_hw.storage.results import Findings
+
+    return finished(Findings("inspect", inspect(getattr(data, "recording", data), read or {})))
+
+
+@command
+def export(session: Any, out: str | Path) -> Result:
+    """Write a session's states, inputs and settings in another format."""
+    from mgrc_hw.storage.export import export_session
+    from mgrc_hw.storage.results import Findings
+    from mgrc_hw.storage.session import open_session
+
+    stored = isinstance(session, str | Path)
+    recording = open_session(session) if stored else getattr(session, "recording", session)
+    summary = {"files": export_session(recording, Path(out)), "status": recording.status}
+    return finished(
+        Findings("export", summary | {"steps": recording.steps, "nodes": recording.nodes})
+    )
+
+
+@command
+def reproduce(
+    paper: str | None = None,
+    *,
+    quick: bool = False,
+    seed: int = 0,
+    out: Out = None,
+    report: bool = True,
+) -> Result:
+    """Repeat a paper's experiments, and set its figures beside ours."""
+    from mgrc_hw.papers import reproduce
+    from mgrc_hw.storage.outputs import output_folder
+
+    with output_folder(out, "reproduce") as folder:
+        return finished(reproduce(paper, quick, seed), folder, report)

@@ -1,1 +1,0 @@
-"""`mgrc predict`: a trained run's answers for new input."""

@@ -1,1 +1,0 @@
-"""`mgrc run`: acquire, train and test."""

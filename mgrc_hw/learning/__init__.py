@@ -1,0 +1,1 @@
+"""From a problem and a reservoir to a trained, scored run."""

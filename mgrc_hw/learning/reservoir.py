@@ -1,0 +1,224 @@
+"""The one type that run, predict, sweep and tune are written against."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from mgrc_hw.analysis.metrics import Indices
+from mgrc_hw.device import Floats, Knob
+from mgrc_hw.errors import BadInput, option, unknown
+from mgrc_hw.experiments.overrides import Overrides, Value
+from mgrc_hw.models.ridge import RidgeReadout
+from mgrc_hw.storage.recording import Recording
+from mgrc_hw.tasks.problem import Problem, Stream
+
+Point = dict[str, Value]
+"""Settings by name."""
+BENCH = "bench"
+_STEPS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    log: bool = False
+    whole: bool = False
+
+    def spaced(self, count: int) -> list[float]:
+        """`count` values from low to high, or fewer if rounding makes some of them equal."""
+        values = (np.geomspace if self.log else np.linspace)(self.low, self.high, count)
+        return list(dict.fromkeys(float(round(v) if self.whole else f"{v:.12g}") for v in values))
+
+
+class Reservoir:
+    """Turns a stream of inputs into the features that a readout is trained on.
+
+    A software model needs only `defaults`, `fit` and `states`. An entry point of the group
+    `mgrc_hw.models` names such a subclass. Its attributes are saved with a run, so they must be
+    numbers, text, arrays, registered estimators, or lists and mappings of those.
+    """
+
+    defaults: ClassVar[Mapping[str, Value]] = {}
+    """Each setting that can be changed. One whose default is an int takes whole numbers only."""
+    usual: ClassVar[Mapping[str, Range]] = {}
+    """Where a search looks for good settings, the most telling first."""
+    role = "model"
+    physical = False
+    """Whether a real rig is driven, so that there is no second copy, and no second chance."""
+    drifts = False
+    """Whether it must show, before it predicts, that it still answers as it did in training."""
+    fits_targets = False
+    """Whether the targets shape the features, so that folds of the training part flatter it."""
+    has_states = True
+    """False if it has features only for a whole case."""
+    readout: RidgeReadout | None = None
+    """Set by `fit`, if that has to train the readout itself."""
+    untrained_readout: RidgeReadout | None = None
+    """One to train in place of the usual one."""
+    margin = 0.1
+    """How far a free run may leave the range that the series has covered, as a share of that."""
+    recording: Recording | None = None
+    clipped_share = 0.0
+    """Of the readings of the latest stream."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def subject(self) -> str:
+        """What a title or a message calls it."""
+        return self.name
+
+    def knobs(self) -> dict[str, Knob]:
+        return {name: Knob(name, whole=type(v) is int) for name, v in self.defaults.items()}
+
+    def configure(self, problem: Problem, settings: Overrides, seed: int) -> Point:
+        """Take `settings` over the task's defaults, quickly, and return all that are then set."""
+        self.settings, self.seed = {**self.defaults, **problem.presets.get(self.name, {})}, seed
+        for name, value in settings.items():
+            if name not in self.defaults:
+                raise unknown(f"setting of {self.name}:", name, self.defaults)
+            kind = type(self.defaults[name])
+            if isinstance(value, str) != (kind is str) or (kind is int and float(value) % 1):
+                wanted = {str: "a word", int: "a whole number"}.get(kind, "a number")
+                raise BadInput(f"{name} must be {wanted}, not {value!r}.")
+            self.settings[name] = int(value) if kind is int else value
+        return dict(self.settings)
+
+    def fit(self, problem: Problem) -> None:
+        """Draw or learn whatever comes before the readout, from `problem.split.train` alone."""
+
+    def states(self, inputs: Iterable[Floats]) -> Iterator[Floats]:
+        """Blocks of (steps, nodes) states for blocks of (steps, channels) inputs, from rest.
+
+        For a free run, each block must be answered in full before the next is asked for.
+        """
+        raise NotImplementedError
+
+    def features(self, stream: Stream) -> Iterator[Floats]:
+        """Blocks with a row for each step, or each case."""
+        return as_rows(self.states([stream.inputs]), stream.cases)
+
+    def record(self, stream: Stream, session: Path | None, notes: Mapping[str, Any]) -> "Reservoir":
+        """A reservoir that gives the same features for this stream whenever it is asked."""
+        return self
+
+    def admit(self, stream: Stream, trained_steps: int) -> None:
+        """Refuse a stream that would be unsafe. Its first steps are like those of the training."""
+
+    def require_closed_loop(self) -> None:
+        """Refuse, if forecasts cannot be fed back."""
+
+    def describe(self, stream: Stream) -> dict[str, Any]:
+        """`settings`, `notes` on this stream, and `facts` for the report."""
+        return {"settings": self.settings, "notes": [], "facts": {}}
+
+    def state(self) -> dict[str, Any]:
+        """All that `restore` needs to make a new one into this one."""
+        return dict(vars(self))
+
+    def restore(self, state: Mapping[str, Any], settings: Overrides) -> None:
+        if settings:
+            raise BadInput(f"{option('settings')} does not apply, since this run drives no bench.")
+        vars(self).update(state)
+
+    def ranges(self, defaults: Point) -> Mapping[str, Range]:
+        return self.usual
+
+    def identity(self, defaults: Point, fixed: Point, dynamics: bool) -> dict[str, object]:
+        """What a journal keeps to tell that a resumed search has the same subject."""
+        return {"settings": defaults, "--model": self.name}
+
+    def dynamics(self, problem: Problem | None, seed: int) -> tuple[dict[str, float], list[float]]:
+        """Lyapunov exponents, and the extrema without input."""
+        raise BadInput(f"{self.name} has no dynamics to map. Name a task, and leave that out.")
+
+    def copies(self) -> Callable[[], "Reservoir"] | None:
+        """What makes a fresh copy, in this process or another. None for a rig."""
+        return partial(copy.deepcopy, self)
+
+    def twin(self, seed: int) -> "Reservoir | None":
+        """A simulator to search in its place, if it is too slow or too precious for that."""
+        return None
+
+    def close(self) -> None:
+        """Let go of any instruments."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Recorded(Reservoir):
+    """States that exist already: those of a session, or of a reservoir measured elsewhere."""
+
+    subject = "measured states"
+
+    def __init__(self, name: str, blocks: Callable[[], Iterable[Floats]] = tuple) -> None:
+        self.name, self._blocks = name, blocks
+        self.settings = {}
+
+    def configure(self, problem: Problem, settings: Overrides, seed: int) -> Point:
+        if settings:
+            raise BadInput(f"States that were measured elsewhere take no {option('settings')}.")
+        return {}
+
+    def record(self, stream: Stream, session: Path | None, notes: Mapping[str, Any]) -> Reservoir:
+        assert stream.measured is not None
+        blocks = np.array_split(stream.measured, 1 + len(stream.measured) // _STEPS_AT_ONCE)
+        return Recorded(self.name, lambda: blocks)
+
+    def states(self, inputs: Iterable[Floats]) -> Iterator[Floats]:
+        left = sum(map(len, inputs))
+        for block in self._blocks():
+            yield block[:left]
+            if (left := left - len(block)) <= 0:
+                return
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    def ranges(self, defaults: Point) -> Mapping[str, Range]:
+        raise BadInput(f"Measured states have no settings. Leave out {option('states')}.")
+
+
+def as_rows(states: Iterable[Floats], cases: Indices | None) -> Iterator[Floats]:
+    """Blocks of states as blocks of rows: as they are, or as each case's mean state."""
+    if cases is None:
+        yield from states
+        return
+    start, done, carried = 0, 0, 0.0
+    for block in states:
+        stop, means = start + len(block), []
+        while done < len(cases) and cases[done, 0] < stop:
+            first, last = cases[done]
+            carried = carried + block[max(first - start, 0) : last - start].sum(axis=0)
+            if last > stop:
+                break
+            means.append(carried / (last - first))
+            done, carried = done + 1, 0.0
+        if means:
+            yield np.array(means)
+        start = stop
+
+
+def picked(blocks: Iterable[Floats], rows: Indices) -> Iterator[tuple[Floats, Indices]]:
+    """The sorted `rows` of a stream of blocks, each time with their numbers."""
+    start = 0
+    for block in blocks:
+        wanted = rows[slice(*np.searchsorted(rows, [start, start + len(block)]))]
+        if len(wanted):
+            yield block[wanted - start], wanted
+        start += len(block)
+
+
+def gathered(blocks: Iterable[Floats], rows: Indices) -> Floats:
+    return np.concatenate([block for block, _ in picked(blocks, rows)])

@@ -1,0 +1,114 @@
+"""The results that have no page of their own, and the table of scores."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mgrc_hw.reports.page import Table, View
+from mgrc_hw.storage.results import Record
+
+Shown = list[str | Table]
+SHOWN_CHANNELS, SHOWN_NODES, SHOWN_EVENTS = 40, 5, 10
+METRICS = {
+    "nrmse": "NRMSE",
+    "rmse": "RMSE",
+    "accuracy": "Accuracy",
+    "error_rate": "Error rate",
+    "share_within": "Within 0.025",
+    "free_nrmse": "Free-run NRMSE",
+    "valid_steps": "Valid steps",
+}
+
+
+def view(result: Record, details: Record) -> View:
+    """Also that of an older release's result, which kept nothing to draw its figures from."""
+    shown = {
+        "check": _check,
+        "export": _export,
+        "inspect": _inspection,
+        "predict": _prediction,
+        "train-cnn": _training,
+    }.get(result.get("command", ""), _whatever)(result)
+    return View(f"mgrc {result.get('command', '')}", details.get("shown") or shown)
+
+
+def score_table(models: Mapping[str, Any], baselines: Mapping[str, Any]) -> Table:
+    """A row for each, and a column for each metric that some of them has."""
+    scores = {**models, **{f"{name} baseline": each for name, each in baselines.items()}}
+    keys = [key for key in METRICS if any(m.get(key) is not None for m in scores.values())]
+    rows = [[name, *(shown_score(key, m.get(key)) for key in keys)] for name, m in scores.items()]
+    return Table(["", *(METRICS[key] for key in keys)], rows)
+
+
+def shown_score(key: str, value: float | None) -> object:
+    return f"{value:.2%}" if key in ("accuracy", "share_within") and value is not None else value
+
+
+def _whatever(result: Record) -> Shown:
+    scored = result.get("best") or result
+    if scored.get("metrics"):
+        return [score_table({"reservoir": scored.metrics}, scored.baselines), *scored.notes]
+    return [Table(["", ""], [row for row in result.items() if not isinstance(row[1], dict | list)])]
+
+
+def _check(result: Record) -> Shown:
+    verdicts = {True: "ok", False: "FAILED", None: "unknown"}
+    rows = [(f.step, verdicts[f.ok], f"{f.detail}\n{f.remedy}".strip()) for f in result.steps]
+    return [Table(("Step", "Verdict", "Finding and remedy"), rows)]
+
+
+def _export(result: Record) -> Shown:
+    size = f"{result.steps:,} steps of {result.nodes:,} nodes ({result.status})"
+    return [f"Wrote {size} to {' and '.join(result.files)}."]
+
+
+def _prediction(result: Record) -> Shown:
+    files = {"Predictions": result.predictions, "Free run": result.free_run}
+    scores = (
+        [score_table({result.model_name: result.metrics}, result.baselines)]
+        if result.metrics
+        else []
+    )
+    return [*scores, *result.notes, *(f"{name}: {path}" for name, path in files.items() if path)]
+
+
+def _training(result: Record) -> Shown:
+    scores = [(name.replace("_", " "), value) for name, value in result.held_out.items()]
+    return [
+        Table(["held out", ""], scores),
+        f"The weights, for mgrc chaos: {result.weights or 'unsaved'}",
+    ]
+
+
+def _inspection(found: Mapping[str, Any]) -> Shown:
+    interval_s = found["sample_interval_s"]
+    timing = (
+        f"{interval_s:.6g} s apart ({1 / interval_s:.6g} Hz)" if interval_s else "interval unknown"
+    )
+    count = len(found["channels"])
+    if found["kind"] == "data":
+        head = f"{found['samples']:,} samples of {count:,} channel(s), {timing}."
+        return [head, *_channels(found, SHOWN_CHANNELS), *found["notes"]]
+    events = found["events"][-SHOWN_EVENTS:]
+    return [
+        f"A session on {found['bench']} ({found['identity']}), started {found['created']}.",
+        f"{found['status'].capitalize()}: {found['samples']:,} of {found['planned_samples']:,} "
+        f"steps of {count:,} nodes, {timing}.",
+        ", ".join(f"{name} = {value:.6g}" for name, value in found["settings"].items()),
+        *_channels(found, SHOWN_NODES),
+        *(f"Step {event['step']:,}, {event['kind']}: {event['message']}" for event in events),
+        *found["notes"],
+    ]
+
+
+def _channels(found: Mapping[str, Any], most: int) -> Shown:
+    titles = {"columns": "column", "channels": "name", "units": "unit"}
+    keys = [key for key in (*titles, "first", "last", "min", "max", "missing") if key in found]
+    rows = list(zip(*(found[key] for key in keys), strict=True))
+    # Enough digits to compare with the file.
+    shown = [[f"{v:.7g}" if isinstance(v, float) else v for v in row] for row in rows[:most]]
+    table = Table([titles.get(key, key) for key in keys], shown)
+    return (
+        [table, f"The result as JSON lists the other {len(rows) - most:,}."]
+        if rows[most:]
+        else [table]
+    )

@@ -1,0 +1,196 @@
+"""What `mgrc calibrate` says: its JSON, its tables and its report."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from mgrc_hw.analysis.identification.estimate import Estimate
+from mgrc_hw.analysis.identification.fit import LoopFit
+from mgrc_hw.drivers.calibrated import CalibratedDevice
+from mgrc_hw.experiments.calibrate.from_file import FileFit
+from mgrc_hw.experiments.calibrate.record import Calibrated, constants
+from mgrc_hw.reports.figures import BLUE, GREY, RED, Drawn, new_figure, plot
+from mgrc_hw.reports.page import Section, Table, View
+from mgrc_hw.storage import calibrations
+from mgrc_hw.storage.results import Findings, Record
+
+SHOWN_TIME_CONSTANTS = 60
+MOST_POINTS = 20_000
+
+
+def of_record(found: FileFit, data: object) -> Findings:
+    fit, path = found.fit, Path(data) if isinstance(data, str | Path) else None
+    notes = [*found.notes, *_verdict(fit)]
+    summary = _summary(fit, fit.parameters) | {"data": path and path.resolve(), "notes": notes}
+    shown: list[str | Table] = [_parameters(fit.parameters), *notes]
+    return _findings(f"The loop in {path.name if path else 'the record'}", fit, summary, shown)
+
+
+def of_bench(result: Calibrated, bench: str, **more: object) -> Findings:
+    """`more` joins the summary."""
+    record, fit, previous = result.record, result.fit, result.previous
+    notes = _verdict(fit)
+    if record.correction:
+        notes.append(f"Later runs on {bench} use this calibration: their settings are physical.")
+    else:
+        older = result.in_use
+        kept = f"calibration {older.id} stays in use" if older else "later runs are uncalibrated"
+        notes.append(f"Nothing is corrected by an incomplete fit, so {kept}.")
+    shown: list[str | Table] = [_parameters(record.parameters, result.expected), *notes]
+    if previous:
+        rows = [
+            (name, f"{d.before:.5g}", f"{d.now:.5g}", _change(name, d.change), d.significant)
+            for name, d in result.drift.items()
+        ]
+        shown += [
+            f"\nDrift since {previous.created:%Y-%m-%d %H:%M}:",
+            Table(("Constant", "Before", "Now", "Change", "Beyond noise"), rows),
+        ]
+    summary = _summary(fit, record.parameters) | {
+        "bench": bench,
+        "commanded": record.commanded,
+        "expected": result.expected,
+        "calibration": {"id": record.id, "path": result.path, "in_use": bool(record.correction)},
+        "correction": record.correction and asdict(record.correction),
+        "previous": previous and previous.id,
+        "drift": {name: asdict(change) for name, change in result.drift.items()} or None,
+        "notes": notes,
+    }
+    shown.append(f"Record: {result.path}")
+    return _findings(f"Calibration of {bench}", fit, summary | more, shown)
+
+
+def of_history(device: CalibratedDevice) -> Findings:
+    records, in_use = calibrations.history(device.rig), device.calibration
+    entries = [
+        {"id": record.id, "path": path, "created": record.created.isoformat()}
+        | {"in_use": record == in_use}
+        | {"constants": {name: asdict(value) for name, value in constants(record).items()}}
+        for path, record in records.items()
+    ]
+    if not records:
+        return Findings(
+            "calibrate",
+            {"calibrations": []},
+            {"shown": ["This rig has no calibration. Run mgrc calibrate."]},
+        )
+    names = [*constants([*records.values()][-1])][:5]
+    rows = [
+        (
+            f"{record.created:%Y-%m-%d %H:%M}{' *' if record == in_use else ''}",
+            *(constants(record).get(name, Estimate()).value for name in names),
+        )
+        for record in records.values()
+    ]
+    where = f"* is in use. The records are in {next(iter(records)).parent}."
+    return Findings(
+        "calibrate",
+        {"calibrations": entries},
+        {"shown": [Table(("Measured", *names), rows), where]},
+    )
+
+
+def _findings(
+    title: str, fit: LoopFit, summary: Mapping[str, object], shown: list[str | Table]
+) -> Findings:
+    return Findings("calibrate", dict(summary), {"title": title, "shown": shown, "fit": fit})
+
+
+def view(result: Record, details: Record) -> View:
+    if "fit" not in details:
+        return View("Calibration", details.shown)
+    sections = [
+        Section("Parameters", details.shown),
+        Section("Transfer curve", [transfer_curve(details.fit)]),
+        Section("Residual", [residual(details.fit)]),
+    ]
+    return View(details.title, [details.title, *details.shown], sections)
+
+
+def _with_error(estimate: Estimate) -> tuple[str, str]:
+    """The value to the digits that mean something, and its standard error."""
+    if estimate.value is None or estimate.stderr is None:
+        return "undetermined", "-"
+    digits = math.ceil(math.log10(max(abs(estimate.value) / (estimate.stderr or 1e-99), 1))) + 1
+    return f"{estimate.value:#.{min(max(digits, 2), 7)}g}", f"{estimate.stderr:.2g}"
+
+
+def _summary(fit: LoopFit, parameters: Mapping[str, Estimate]) -> dict[str, object]:
+    return {
+        "parameters": {name: asdict(estimate) for name, estimate in parameters.items()},
+        "undetermined": [name for name, estimate in parameters.items() if estimate.value is None],
+        "held": fit.held,
+        "residual_share": fit.residual_share,
+        "misfit_share": fit.misfit_share,
+        "transfer_curve": {"input_v": fit.curve_input_v, "output_v": fit.curve_measured_v},
+    }
+
+
+def _parameters(
+    parameters: Mapping[str, Estimate], expected: Mapping[str, float] | None = None
+) -> Table:
+    header = ("Parameter", "Measured", "Standard error")
+    rows = {name: (name, *_with_error(estimate)) for name, estimate in parameters.items()}
+    if expected is None:
+        return Table(header, list(rows.values()))
+    ratios = {n: v / expected[n] for n in expected if (v := parameters[n].value) and expected[n]}
+    return Table(
+        (*header, "Expected", "Off by"),
+        [
+            (*row, expected.get(name), f"{ratios[name] - 1:+.2%}" if name in ratios else None)
+            for name, row in rows.items()
+        ],
+    )
+
+
+def _verdict(fit: LoopFit) -> list[str]:
+    kind = "one held sample a slot" if fit.held else "continuous"
+    if "delay_s" in fit.undetermined:
+        kind = "undetermined"
+    notes = [
+        f"The feedback is {kind}. The residual is {fit.residual_share:.2%} of the node's spread, "
+        f"and the model's own misfit {fit.misfit_share:.2%}."
+    ]
+    if fit.undetermined:
+        notes.append(
+            f"This record cannot determine {', '.join(fit.undetermined)}. That takes random "
+            "levels, each about a time constant long, that reach past the peak of the node's "
+            "curve on both sides."
+        )
+    return notes
+
+
+def _change(name: str, change: float) -> str:
+    return f"{change:+.5f}" if name == "bias_offset" else f"{change:+.2%}"
+
+
+@plot
+def transfer_curve(fit: Record) -> Drawn:
+    figure = new_figure(4.4)
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[2.6, 1])
+    top.plot(fit.curve_input_v, fit.curve_model_v, color=BLUE, label="Mackey-Glass fit")
+    top.plot(fit.curve_input_v, fit.curve_measured_v, "o", color=RED, ms=3.5, label="measured")
+    top.set_ylabel("settled output (V)")
+    top.legend()
+    departure_mv = 1e3 * (fit.curve_measured_v - fit.curve_model_v)
+    bottom.axhline(0, color=GREY, lw=0.6)
+    bottom.plot(fit.curve_input_v, departure_mv, "o-", color=RED, ms=3.5, lw=0.6)
+    bottom.set(xlabel="delayed node + gamma · drive + offset (V)", ylabel="measured - fit (mV)")
+    return (figure, "The node's curve, measured with no shape assumed, beside the fit.")
+
+
+@plot
+def residual(fit: Record) -> Drawn:
+    figure = new_figure(4.8)
+    top, bottom = figure.subplots(2)
+    time_ms, time_constant_s = 1e3 * fit.time_s, fit.parameters["time_constant_s"].value
+    shown = fit.time_s - fit.time_s[0] <= SHOWN_TIME_CONSTANTS * (time_constant_s or math.inf)
+    top.plot(time_ms[shown], (fit.node_v - fit.residual_v)[shown], color=BLUE, label="model")
+    top.plot(time_ms[shown], fit.node_v[shown], ".", color=RED, ms=2.5, label="measured")
+    top.set_ylabel("node (V)")
+    figure.legend(loc="outside upper left", ncols=2)
+    thinned = slice(None, None, math.ceil(len(time_ms) / MOST_POINTS))
+    bottom.plot(time_ms[thinned], 1e3 * fit.residual_v[thinned], color=GREY, lw=0.5)
+    bottom.set(xlabel="time from the start of the record (ms)", ylabel="measured - model (mV)")
+    return (figure, "Above: the start of the fitted stretch. Below: what is left, over all.")

@@ -1,0 +1,68 @@
+"""The report of a run."""
+
+from collections.abc import Iterator
+
+from mgrc_hw.reports import run_figures
+from mgrc_hw.reports.brief import score_table
+from mgrc_hw.reports.page import Plot, Section, Table, View
+from mgrc_hw.storage.results import Record
+
+
+def view(result: Record, details: Record) -> View:
+    runs = [*result.get("models", {"": result}).values()]
+    joint = ":" if runs[1:] else " with" if result.model_name != "bench" else " on"
+    title = f"{result.task}{joint} {', '.join(details.models[r.model_name].subject for r in runs)}"
+    rows = {}
+    for run in runs:
+        free = run.get("free_run")
+        closed = {"free_nrmse": free.nrmse, "valid_steps": free.valid_steps} if free else {}
+        rows[details.models[run.model_name].label] = run.metrics | closed
+    notes = dict.fromkeys(note for run in runs for note in run.notes)
+    shown: list[str | Table] = [score_table(rows, result.baselines), *notes]
+    method = (
+        f"Scored on {result.rows.test:,} test {'cases' if details.by_case else 'steps'}, after "
+        f"training on {result.rows.train:,}. NRMSE is the RMS error over the target's standard "
+        "deviation. The linear baseline is the same readout on raw input samples, with no "
+        "reservoir."
+    )
+    together = [run_figures.error_rates(runs, details)] if details.symbols else []
+    together += [run_figures.free_runs(runs, details)] if "free_run" in result else []
+    sections = [Section("Result", [*shown, method, *together])]
+    for run in runs:
+        own = details.models[run.model_name]
+        sections += _sections(run, own, details, f": {own.subject}" if runs[1:] else "")
+    return View(title, [title, *shown], [*sections, provenance(result)])
+
+
+def provenance(result: Record) -> Section:
+    found = result.provenance
+    rows = [
+        ("date", found.date),
+        ("command", found.command),
+        *((f"data: {each.name}", f"SHA-256 {each.sha256}") for each in found.data),
+        ("calibration", found.calibration or "none"),
+        *((f"{name} seed", str(seed)) for name, seed in (found.seeds or {}).items()),
+    ]
+    return Section("Provenance", [Table(["", ""], rows)])
+
+
+def _sections(run: Record, own: Record, details: Record, suffix: str) -> Iterator[Section]:
+    if own.states is not None:
+        yield Section(
+            f"Input and state map{suffix}", [run_figures.input_and_states(run, own, details)]
+        )
+    plots: list[Plot] = [run_figures.outputs(own, details)]
+    plots += [run_figures.confusion_matrix(run)] if "classes" in run else []
+    yield Section(f"Output against target{suffix}", plots)
+    knobs = own.get("knobs", {})
+    facts = {
+        **{name: value for name, value in run.settings.items() if name not in knobs},
+        **own.facts,
+        **{f"{key} readings": run[key] for key in ("clipped",) if key in run},
+        "washout (steps)": details.layout.washout,
+        "ridge penalty": run.readout.alpha,
+        "validation NRMSE": run.readout.validation_nrmse,
+    }
+    rows = [(name, s.requested, s.achieved, s.source) for name, s in knobs.items()]
+    tables = [Table(["Setting", "Requested", "Achieved", "Known how"], rows)] if rows else []
+    yield Section(f"Settings{suffix}", [*tables, Table(["Run", ""], list(facts.items()))])

@@ -1,0 +1,1 @@
+"""Measuring a reservoir at many settings."""
