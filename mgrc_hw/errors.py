@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 on_command_line = ContextVar("on the command line", default="")
 """The command that is being run, or nothing when a program calls."""
-_FLAGS = {"settings": "set", "inputs": "data"}
 
 
 class MgrcError(Exception):
@@ -55,7 +54,8 @@ def option(keyword: str, value: object = None) -> str:
     """
     if not on_command_line.get():
         return f"{keyword}={'' if value is None else repr(value)}"
-    flag = "--" + _FLAGS.get(keyword, keyword).replace("_", "-")
+    flags = {"inputs": "data"} | ({} if isinstance(value, str) else {"settings": "set"})
+    flag = "--" + flags.get(keyword, keyword).replace("_", "-")
     if isinstance(value, Mapping):
         return " ".join(f"{flag} {quoted(f'{key}={item}')}" for key, item in value.items())
     return flag if value is None or value is True else f"{flag} {quoted(value)}"

@@ -34,14 +34,8 @@ def predict(
     recorded = reservoir.record(stream, folder and folder / SESSION, notes | {"probe_steps": lead})
     session = kept_session(recorded.recording, SESSION, files)
     raw = {"model": apply(trained.model.readout, recorded.features(stream))}
-    if reservoir.drifts and (change := probe.change(raw["model"])) > probe.tolerance:
-        raise BadInput(
-            f"{reservoir.subject} does not answer as {trained.model.state['bench']} did in "
-            f"training: on the start of the training input, the output is off by {change:.3g} RMS, "
-            f"and the limit is {probe.tolerance:.3g}. It is another rig, it has drifted, or it was "
-            "calibrated since (MGRC_CALIBRATION=off opens it uncalibrated). Train again."
-            + (f" The states are in {session}." if folder else "")
-        )
+    if reservoir.drifts:
+        probe.require_unchanged(reservoir, trained.model, raw["model"])
     for name, fitted in trained.baselines.items():
         (baseline := fitted.reservoir()).restore(fitted.state, {})
         raw[name] = apply(fitted.readout, baseline.features(stream))

@@ -25,9 +25,10 @@ from mgrc_hw.tasks.seen import Seen
 MODEL = "model.npz"
 PROBE_STEPS, PROBE_CASES = 100, 20
 NOISE_MARGIN = 2.5
-"""Noise moves the output by at most 1.4 validation errors, since it is a part of them. So no
-probe may move by more than this many, or by more than this many times what a repeat moved."""
-MOST_GAIN_CHANGE = 0.03
+"""A probe may move by this many times what noise alone moves it."""
+HARMLESS = 0.3
+"""Validation errors by which it may move in any case, since that adds only 4% to the error."""
+MOST_STATE_CHANGE = 0.05
 
 
 def new_reservoirs(
@@ -81,9 +82,22 @@ class Probe:
     tolerance: float
     """RMS, in the targets' units."""
 
-    def change(self, outputs: Floats) -> float:
-        """How far the answer has moved, in a stream that starts with the probe."""
-        return float(np.sqrt(np.mean((outputs[self.rows] - self.outputs) ** 2)))
+    unproven_tolerance: float = 0.0
+    """What an old release allowed on the word of one repeat. It holds only if noise explains it."""
+
+    def require_unchanged(self, reservoir: Reservoir, model: Fitted, outputs: Floats) -> None:
+        """`outputs` are those of a stream that starts with the probe."""
+        change, limit = _rms(outputs[self.rows] - self.outputs), self.tolerance
+        if limit < change <= self.unproven_tolerance:
+            again = apply(model.readout, reservoir.features(self.stream))
+            limit = max(limit, NOISE_MARGIN * _rms((again - outputs[: len(again)])[self.rows]))
+        if change > limit:
+            raise BadInput(
+                f"{reservoir.subject} does not answer as {model.state['bench']} did in training: "
+                f"on the start of the training input, the output is off by {change:.3g} RMS, and "
+                f"the limit is {limit:.3g}. It is another rig, it has drifted, or it was "
+                "calibrated since (MGRC_CALIBRATION=off opens it uncalibrated). Train again."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,33 +117,42 @@ def make_probe(
     rows = problem.split.rows[: PROBE_STEPS if problem.cases is None else PROBE_CASES]
     stream, outputs = problem.stream.until(rows[-1]), result.outputs[rows]
     spread = float(np.sqrt(np.mean(np.var(problem.targets[problem.split.train], axis=0))))
-    error = spread * max(1e-3 / 0.3, result.validation_nrmse or 0)
-    # A change of 0.3 times the error adds 4% to it.
-    probe = Probe(stream, rows, outputs, 0.3 * error)
+    error = spread * max(1e-3 / HARMLESS, result.validation_nrmse or 0)
     if not reservoir.drifts:
-        return probe
+        return Probe(stream, rows, outputs, HARMLESS * error)
+
+    def apart(one: Floats, other: Floats) -> tuple[float, float]:
+        """In the output, and in the states relative to their size."""
+        return _rms((one - other) @ result.readout.coef_.T), _rms(one - other) / (first.std() or 1)
+
     first, again = (gathered(each.features(stream), rows) for each in (recorded, reservoir))
-    change = float(np.sqrt(np.mean((apply(result.readout, [again]) - outputs) ** 2)))
-    gain = _gain_change(first, again)
-    if change > NOISE_MARGIN * error or abs(gain) > MOST_GAIN_CHANGE:
+    (change, moved) = noise = apart(first, again)
+    # Noise is a part of the validation error, and so moves the output by at most 1.4 of those.
+    suspect = change > 1.5 * error or _follows(again - first, first)
+    if suspect and (change > HARMLESS * error or moved > MOST_STATE_CHANGE):
+        noise = apart(again, gathered(reservoir.features(stream), rows))
+    if change > max(error, NOISE_MARGIN * noise[0]) or moved > max(
+        MOST_STATE_CHANGE, NOISE_MARGIN * noise[1]
+    ):
         raise InstrumentFault(
-            f"{reservoir.subject} did not repeat itself. Played again after the last step, the "
-            f"start of the input moved the output by {change / error:.3g} times the validation "
-            f"error{f', and the gain by {gain:+.0%}' if gain else ''}. So the run is not scored, "
-            "and only its session is kept. Check the cables and the supply, let the rig warm up, "
-            "and run it again."
+            f"{reservoir.subject} did not repeat itself. When the start of the input was played "
+            f"again after the last step, the states differed by {moved:.0%} and the output by "
+            f"{change / error:.3g} times its error, which noise does not explain. So the run is "
+            "not scored. Check the cables and the supply, let the rig warm up, and run it again."
         )
-    return Probe(stream, rows, outputs, max(probe.tolerance, NOISE_MARGIN * min(change, error)))
+    return Probe(stream, rows, outputs, max(HARMLESS * error, NOISE_MARGIN * min(noise[0], error)))
 
 
-def _gain_change(first: Floats, again: Floats) -> float:
-    """The relative change in the states' size, or 0 where noise or chaos could explain it."""
-    sizes = first.std(), again.std()
-    if not min(sizes) > 0:
-        return 0.0
-    unexplained = 1 - np.corrcoef(first.ravel(), again.ravel())[0, 1] ** 2
-    change = float(sizes[1] / sizes[0] - 1)
-    return change if unexplained < 0.1 and change**2 > 16 * unexplained / len(first) else 0.0
+def _follows(difference: Floats, states: Floats) -> bool:
+    """Whether a difference is unlike noise: it shifts the nodes, or grows with their swing."""
+    swing = states - states.mean(axis=0)
+    along = np.sum(difference * swing) ** 2 / (np.sum(swing**2) or 1)
+    shifts = len(states) * np.sum(difference.mean(axis=0) ** 2)
+    return bool(along + shifts > 0.2 * np.sum(difference**2))
+
+
+def _rms(values: Floats) -> float:
+    return float(np.sqrt(np.mean(values**2)))
 
 
 def save_trained(trained: Trained, path: Path) -> None:
@@ -192,14 +215,9 @@ def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         stream["measured"] = np.empty((0, len(old["state_names"])))
         probe = {"rows": np.arange(0), "outputs": np.empty((0, 1)), "tolerance": np.inf}
     if old["setup"]:
-        # Version 1 put no cap on the tolerance, nor kept the targets' spread, which this estimates.
-        scale = old["setup"]["encoding"]["scale"]
-        ends = [old["setup"]["encoding"]["choices"][key] for key in ("input_low", "input_high")]
-        spans = np.divide(np.ptp(ends), np.abs(scale), out=0 * scale, where=scale != 0)
-        slow = linear.coef_.reshape(len(linear.coef_), channels, -1).sum(axis=2) * spans / 4
-        spread = max(np.sqrt(probe["outputs"].var(axis=0).mean()), np.sqrt(np.mean(slow**2)))
-        error = spread * max(1e-3 / 0.3, old["readout"].validation_nrmse_)
-        probe["tolerance"] = min(probe["tolerance"], NOISE_MARGIN * error)
+        error = np.sqrt(probe["outputs"].var(axis=0).mean()) * old["readout"].validation_nrmse_
+        probe["unproven_tolerance"] = probe["tolerance"]
+        probe["tolerance"] = min(probe["tolerance"], HARMLESS * error)
     taps = {"taps": linear.n_features_in_ // channels, "settings": {}}
     return {
         "layout": layout | {"free_steps": int(old["runs_free"])},

@@ -20,15 +20,11 @@ def _best(best: Record) -> Shown:
     data, mask = best.seeds["data"], best.seeds["mask"]
     seeds = {"seed": data} if data == mask else {"data_seed": data, "mask_seed": mask}
     joint = " " if on_command_line.get() else ", "
-    ways = [option("settings", best.settings)]
-    if best.settings_file:
-        ways.insert(
-            0,
-            f"--settings {quoted(best.settings_file)}"
-            if joint == " "
-            else option("settings", best.settings_file),
-        )
-    ways = [joint.join([way, *(option(*seed) for seed in seeds.items())]) for way in ways]
+    ways = [
+        joint.join([option("settings", way), *(option(*seed) for seed in seeds.items())])
+        for way in (best.settings_file, best.settings)
+        if way
+    ]
     return [
         f"The best validation NRMSE is {best.validation_nrmse:.4g}. Only that point met the test "
         "part, where it scores:",

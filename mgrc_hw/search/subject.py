@@ -25,7 +25,6 @@ from mgrc_hw.storage.settings_file import write_settings
 from mgrc_hw.tasks.problem import Problem
 
 
-
 @dataclass(frozen=True)
 class Outcome:
     """What one point gave. It holds nothing from the test part."""

@@ -196,14 +196,13 @@ class Problem(Layout):
 
     @cached_property
     def training_steps(self) -> slice | Indices:
-        """All that a scaler may see: the steps up to the last fitted row, less the test part."""
-        last = int(self.split.fitted[-1])
-        stop, test = self.stream.span(last)[1], self.split.test[self.split.test < last]
-        if not len(test):
-            return slice(stop)
-        if self.cases is not None:
-            test = np.concatenate([np.arange(*span) for span in self.cases[test]])
-        return apart_from(np.arange(stop), test, self.horizon or 0)
+        """All that a scaler may see. It holds no step of the test part."""
+        rows = self.split.fitted
+        if rows[-1] < self.split.test[0]:
+            return slice(self.stream.span(rows[-1])[1])
+        if self.cases is None:
+            return rows
+        return np.concatenate([np.arange(*span) for span in self.cases[rows]])
 
     @property
     def training_inputs(self) -> Floats:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mgrc_hw import load_model, open_bench, open_session
+from mgrc_hw import load_model, load_result, load_run, open_bench, open_session
 from mgrc_hw.storage import calibrations
 from mgrc_hw.storage.settings_file import chosen_settings
 
@@ -135,3 +135,25 @@ def test_a_session_a_bench_a_calibration_and_settings_open(stored):
     with open_bench(stored / "bench.toml", calibration=record) as device:
         assert device.configure(eta=0.8).details["eta"].source == "calibrated"
     assert chosen_settings(stored / "settings.toml")[0] == {"eta": 0.8, "mask": "uniform"}
+
+
+@pytest.mark.parametrize("release", FOLDERS)
+def test_every_old_result_loads_and_a_run_predicts_from_python(release, rng):
+    unpack(release)
+    for path in Path().rglob("result.json"):
+        result = load_result(path.parent)
+        assert result.keys() == json.loads(path.read_text()).keys()
+        assert repr(result)
+        assert result._repr_html_()
+    for folder in {"regress", "tune"} & {path.name for path in Path().iterdir()}:
+        run = load_run(folder)
+        assert run.recording.complete
+        assert np.isfinite(run.predict(0.3 * rng.random(200))[100:]).all()
+
+
+def test_a_tolerance_that_a_bad_repeat_blew_up_lets_no_drifted_rig_through(mgrc):
+    unpack("0.2.0")
+    outcome = mgrc(
+        "predict", "unrepeated", "--data", "data/new-record.csv", "--bench", "drifted.toml"
+    )
+    assert (outcome.status, "does not answer as" in outcome.stderr) == (2, True)

@@ -67,7 +67,7 @@ def require_loop(device: Device) -> CalibratedDevice:
     if device.info.plant != "mackey-glass":
         raise BadInput(
             f"{device.bench} is a {device.info.plant}, and only a Mackey-Glass loop has eta and "
-            "gamma. Choose another --bench."
+            "gamma. Choose another bench."
         )
     return device
 

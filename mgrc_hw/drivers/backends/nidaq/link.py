@@ -128,7 +128,7 @@ def ask(link: Link, table: CardTable, max_drive_v: float) -> Abilities:
     if writer.is_simulated or reader.is_simulated:
         raise InstrumentFault(
             f"{card} is simulated in NI MAX, so it makes its readings up. Name a real card, or "
-            "use --bench sim."
+            "use the bench sim."
         )
     if not writer.ao_samp_clk_supported:
         raise InstrumentFault(f"{card} has no hardware-timed output. {_SUITABLE}")
