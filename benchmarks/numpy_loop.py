@@ -9,7 +9,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.mackey_glass import REST, LoopParameters
+from mgrc_hw.physics.loop import REST, LoopParameters
 
 
 def substep_states(loop: LoopParameters, inputs: Floats, mask: Floats, substeps: int) -> Floats:
@@ -26,7 +26,7 @@ def substep_states(loop: LoopParameters, inputs: Floats, mask: Floats, substeps:
     for first in range(0, len(drive), period):
         levels, before = drive[first : first + period, None], past[-1, -1]
         u = past[: len(levels)] + levels
-        f = u / (1 + np.abs(u) ** loop.p)
+        f = u / (1 + np.abs(u) ** loop.node.p)
         forced = (early * f[:, :-1] + late * f[:, 1:]).ravel()
         x = lfilter(numerator, denominator, forced, zi=[decay * before])[0].reshape(-1, substeps)
         past[0, 0], past[1 : len(x), 0], past[: len(x), 1:] = before, x[:-1, -1], x
@@ -46,7 +46,7 @@ def collocation_states(loop: LoopParameters, inputs: Floats, mask: Floats) -> Fl
     for first in range(0, len(drive), period):
         stop = min(first + period, len(drive))
         u = past[:, : stop - first] + drive[first:stop]
-        forced = response @ (u / (1 + np.abs(u) ** loop.p))
+        forced = response @ (u / (1 + np.abs(u) ** loop.node.p))
         carried = decay[-1] * ends[first]
         ends[first + 1 : stop + 1] = lfilter(numerator, denominator, forced[-1], zi=carried)[0]
         past = decay * ends[first:stop] + forced

@@ -12,7 +12,8 @@ from benchmarks.numpy_loop import collocation_states, substep_states
 from benchmarks.timing import fastest_s
 from mgrc_hw import acquire, make_mask, open_bench
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.mackey_glass import REST, LoopParameters
+from mgrc_hw.physics.loop import REST, LoopParameters
+from mgrc_hw.physics.nonlinearity import mackey_glass
 
 STATES = 8_000_000
 SUBSTEPS = range(1, 17)
@@ -27,7 +28,9 @@ def simulate(loop: LoopParameters, inputs: Floats, mask: Floats) -> Floats:
 def driven(nodes: int) -> None:
     from reservoirpy.nodes import Reservoir
 
-    loop = LoopParameters(eta=0.9, gamma=0.8, bias=0.1, p=8, theta=0.2, delay=nodes + 1)
+    loop = LoopParameters(
+        eta=0.9, gamma=0.8, bias=0.1, node=mackey_glass(8), theta=0.2, delay=nodes + 1
+    )
     inputs, mask = np.random.default_rng(0).uniform(-1, 1, STATES // nodes), make_mask(nodes)
     start = inputs[: len(inputs) // 8]
     exact = simulate(replace(loop, refine=16), start, mask)
@@ -43,7 +46,7 @@ def driven(nodes: int) -> None:
     esn = Reservoir(nodes, seed=0)
     with open_bench("sim") as whole, open_bench("sim") as real:
         whole.configure(**asdict(loop))
-        real.configure(**asdict(replace(loop, p=8.22)))
+        real.configure(**asdict(replace(loop, node=mackey_glass(8.22))))
         peers = {
             f"NumPy with lfilter, {count} sub-steps, error {errors[count]:.0e}": partial(
                 substep_states, loop, inputs, mask, count
@@ -68,7 +71,7 @@ def undriven() -> None:
     """A limit cycle, on which errors can be compared. JiTCDDE's compilation is not timed."""
     from jitcdde import jitcdde, t, y
 
-    loop = LoopParameters(eta=1.4, gamma=0, bias=0, p=8, theta=0.2, delay=100)
+    loop = LoopParameters(eta=1.4, gamma=0, bias=0, node=mackey_glass(8), theta=0.2, delay=100)
     inputs, mask, tau = np.zeros(5000), np.ones(100), loop.delay * loop.theta
     exact = simulate(replace(loop, refine=16), inputs, mask).ravel()
     delayed = y(0, t - tau)

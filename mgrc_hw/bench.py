@@ -108,7 +108,7 @@ def read_bench(path: Path) -> BenchConfig:
     # Two rigs may each have a bench.toml, and must not share calibrations.
     name = path.stem if path.parent == BUILT_IN else str(path.resolve())
     try:
-        return config.model_validate({"name": name} | table)
+        return config.model_validate({"name": name} | table, context={"folder": path.parent})
     except ValidationError as error:
         raise BadInput(f"In {path}, {'; '.join(map(_explain, error.errors()))}.") from None
 
@@ -121,6 +121,6 @@ def _explain(problem: ErrorDetails) -> str:
         case "missing":
             return f"{key} is missing"
         case "value_error":
-            return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
+            return f"{key}: {problem['ctx']['error']}".removeprefix(": ").removesuffix(".")
         case _:
             return f"{key} = {problem['input']!r} is wrong ({problem['msg'].lower()})"

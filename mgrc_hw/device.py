@@ -104,7 +104,6 @@ class Feedback:
     """How the delayed state moves an output that carries it."""
 
     eta: float
-    p: float
     theta: float
     misread_v: float
     """The most that noise, offset and rounding add to a reading, as output volts at eta = 1."""
@@ -112,6 +111,9 @@ class Feedback:
     """The most that the output's own rounding adds."""
     parks_at_once: bool = False
     """The output goes from the last slot to 0 V without a ramp."""
+    steepest: float = 1.0
+    """Of the node's curve, as is `secant`. What the node gives at 0 counts in `misread_v`."""
+    secant: float = 1.0
 
     @property
     def error_v(self) -> float:

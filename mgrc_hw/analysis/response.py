@@ -48,7 +48,7 @@ def fit_response(masked_input: Floats, states: Floats, settings: Mapping[str, fl
 
     def at(lag: int) -> Response:
         drive = delayed + settings["gamma"] * masked_input[slots - lag] + settings["bias"]
-        terms = np.column_stack([settings["eta"] * mackey_glass(drive, settings["p"]), before])
+        terms = np.column_stack([settings["eta"] * mackey_glass(settings["p"])(drive), before])
         weights = np.linalg.lstsq(terms, now)[0]
         explained = 1 - np.var(now - terms @ weights) / open_variance
         gain = weights[0] / max(1 - weights[1], 1e-6)

@@ -5,11 +5,22 @@ leads to its subclass of `BenchConfig`.
 """
 
 from abc import abstractmethod
-from typing import Literal, Protocol, get_args
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, Protocol, get_args
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
+import numpy as np
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PositiveFloat,
+    ValidationInfo,
+    model_validator,
+)
 
-from mgrc_hw.device import Device, Finding, Limits
+from mgrc_hw.device import Device, Finding, Floats, Limits
+from mgrc_hw.physics import nonlinearity
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 
 MAX_THETA = 100.0
 MAX_DELAY_SLOTS = 200_000
@@ -22,10 +33,17 @@ class Backend(Device, Protocol):
     float64 blocks. If it has a software `delay` knob that the user never set, the guard sets it
     to the number of nodes before each stream. A manual knob arrives once the operator has turned
     it. Chunks should be short (a second, or a few MB), since they are what a killed run keeps.
+    A loop whose node is not Mackey-Glass also has a method `node()`.
     """
 
     def self_check(self) -> list[Finding]:
         """The steps of `mgrc check` that need this backend's own access to its instruments."""
+
+
+def node_of(device: Device) -> Nonlinearity:
+    """What the device's own `node()` gives, or else Mackey-Glass at its knob `p`."""
+    own = getattr(device, "node", None)
+    return own() if own else nonlinearity.mackey_glass(device.configure()["p"])
 
 
 class Table(BaseModel):
@@ -63,6 +81,63 @@ class LimitsTable(Table):
         return Limits(**self.model_dump())
 
 
+class NodeTable(Table):
+    """`[node]`. A table's `file` is read at once, so that only its values are kept."""
+
+    kind: str = "mackey-glass"
+    input_v: tuple[float, ...] = ()
+    output_v: tuple[float, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_points(cls, keys: Any, info: ValidationInfo) -> Any:
+        if not isinstance(keys, dict):
+            return keys
+        keys, kind = dict(keys), keys.get("kind", "mackey-glass")
+        given = "file" in keys, any(len(np.atleast_1d(keys.get(key, ()))) for key in _COLUMNS)
+        if sum(given) != (kind == "table"):
+            raise ValueError(
+                'kind = "table" takes either a file or input_v and output_v, and no other kind does'
+            )
+        if kind != "table":
+            nonlinearity.named(str(kind))
+        elif "file" in keys:
+            keys |= _read_points(
+                Path((info.context or {}).get("folder", ""), str(keys.pop("file")))
+            )
+        else:
+            nonlinearity.table(*(keys.get(key, ()) for key in _COLUMNS))
+        return keys
+
+    @property
+    def has_p(self) -> bool:
+        return self.kind == "mackey-glass"
+
+    def curve(self, scale_v: float, p: float | None = None) -> Nonlinearity:
+        """In units of x, of which one is `scale_v` volts at the input and at the output."""
+        if self.kind == "table":
+            return _scaled(self.input_v, self.output_v, scale_v)
+        return nonlinearity.named(self.kind, p or 8.0)
+
+
+_COLUMNS = ("input_v", "output_v")
+
+
+def _read_points(path: Path) -> dict[str, Floats]:
+    from mgrc_hw.datafiles import naming, read_signal
+
+    signal = read_signal(path, time="none")
+    u, f = signal.select(_COLUMNS).T
+    with naming(path):
+        nonlinearity.table(u, f, [signal.row(sample) for sample in range(len(u))])
+    return {"input_v": u, "output_v": f}
+
+
+@lru_cache(maxsize=16)
+def _scaled(input_v: tuple[float, ...], output_v: tuple[float, ...], unit: float) -> Nonlinearity:
+    return nonlinearity.table(np.divide(input_v, unit), np.divide(output_v, unit))
+
+
 class BenchConfig(Table):
     """The keys that every bench file has."""
 
@@ -86,3 +161,9 @@ class BenchConfig(Table):
     @abstractmethod
     def open(self) -> Backend:
         """Connect, with the outputs parked."""
+
+
+class LoopConfig(BenchConfig):
+    """For a backend that can close a loop round any node."""
+
+    node: NodeTable = NodeTable()

@@ -14,10 +14,10 @@ from dataclasses import replace
 from numbers import Real
 
 from mgrc_hw.device import Chunk, Device, Finding, Floats, Knob, Setting, Settings
-from mgrc_hw.drivers.backend import Backend, BenchConfig
+from mgrc_hw.drivers.backend import Backend, BenchConfig, node_of
 from mgrc_hw.drivers.guard import GuardedDevice, Operator
 from mgrc_hw.errors import BadInput, InstrumentFault
-from mgrc_hw.physics.nonlinearity import MIN_P, peak
+from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, Nonlinearity, mackey_glass
 from mgrc_hw.storage import calibrations
 from mgrc_hw.storage.calibrations import Calibration, Correction, Rig
 from mgrc_hw.storage.outputs import claim
@@ -95,6 +95,11 @@ class Corrected:
             self._requested = requested
         return self._physical(own)
 
+    def node(self) -> Nonlinearity:
+        if self._calibration and (p := self.measured.get("p")):
+            return mackey_glass(min(max(p.achieved, MIN_P), MAX_P))
+        return node_of(self._backend)
+
     @contextmanager
     def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:
         correction = self._correction()
@@ -158,11 +163,12 @@ class Corrected:
         drive = own.drive
         if drive.feedback_v:
             # A node that is stronger than declared feeds back more than the backend knows.
-            top = peak(max(MIN_P, details["p"].achieved)) * self._calibration.value("scale_v")
+            top = self.node().peak * self._calibration.value("scale_v")
             drive = replace(drive, feedback_v=max(drive.feedback_v, details["eta"].achieved * top))
         if drive.feedback and drive.feedback.eta:
-            eta, p, theta = (details[name].achieved for name in ("eta", "p", "theta"))
-            drive = replace(drive, feedback=replace(drive.feedback, eta=eta, p=p, theta=theta))
+            node, eta, theta = self.node(), details["eta"].achieved, details["theta"].achieved
+            loop = replace(drive.feedback, steepest=node.steepest, secant=node.secant)
+            drive = replace(drive, feedback=replace(loop, eta=eta, theta=theta))
         return Settings(details, drive)
 
 

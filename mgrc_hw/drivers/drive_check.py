@@ -9,6 +9,7 @@ import numpy as np
 
 from mgrc_hw.device import Drive, Feedback, Floats, Limits
 from mgrc_hw.errors import UnsafeDrive
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 
 RMS_WINDOW_S = 1.0
 BAND_WINDOW_CYCLES = 8
@@ -214,6 +215,15 @@ def headroom(limits: Limits, drive: Drive, low: float, high: float) -> float:
     )
 
 
+def feedback_of(
+    node: Nonlinearity, eta: float, theta: float, scale_v: float, misread: float, rounding: float
+) -> Feedback:
+    """For a loop whose delay line starts empty. `misread` and `rounding` are in units of x."""
+    # The node's output at rest comes round as a step, just as a converter's offset does.
+    misread_v = scale_v * (misread + abs(float(node(0.0))))
+    return Feedback(eta, theta, misread_v, scale_v * rounding, False, node.steepest, node.secant)
+
+
 def feedback_step_v(drive: Drive) -> float:
     """The most that the delayed state can add to a step of the output, whatever the input."""
     if not (loop := drive.feedback):
@@ -228,10 +238,10 @@ def _state_step_v(loop: Feedback, state_v: float) -> float:
 
 
 def _feedback_v(drive: Drive, shape: _Shape) -> float:
-    """The most that the delayed state adds. As |f(u)| <= |u|, a weak loop stays near its input."""
+    """The most that the delayed state adds. A weak loop stays near its input."""
     if not drive.feedback:
         return 0.0
-    gain, error_v = TOLERANCE * drive.feedback.eta, drive.feedback.error_v
+    gain, error_v = TOLERANCE * drive.feedback.eta * drive.feedback.secant, drive.feedback.error_v
     input_v = max(abs(drive.gain_v * j + drive.offset_v) for j in (shape.low, shape.high))
     weak_v = (gain * input_v + error_v) / (1 - gain) if gain < 1 else math.inf
     return min(TOLERANCE * drive.feedback_v + error_v, weak_v)
@@ -245,7 +255,7 @@ def _largest_step_v(drive: Drive, shape: _Shape, may_end: bool) -> float:
     state_v = _feedback_v(drive, shape)
     by_size = step_v + _state_step_v(loop, state_v)
     # Being a low-pass, the node steps no more than its input did, times the steepest slope of f.
-    slope = TOLERANCE * loop.eta * max(1.0, (loop.p - 1) ** 2 / (4 * loop.p))
+    slope = TOLERANCE * loop.eta * loop.steepest
     by_slope = (step_v + 2 * loop.error_v) / (1 - slope) if slope < 1 else math.inf
     park_v = abs(drive.gain_v * shape.last + drive.offset_v) + state_v
     return max(min(by_size, by_slope), park_v if may_end and loop.parks_at_once else 0.0)

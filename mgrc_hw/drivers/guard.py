@@ -10,11 +10,12 @@ from typing import NoReturn, Self
 import numpy as np
 
 from mgrc_hw.device import Chunk, Finding, Floats, Knob, Settings
-from mgrc_hw.drivers.backend import Backend
+from mgrc_hw.drivers.backend import Backend, node_of
 from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.drivers.parking import LiveOutput, live_output
 from mgrc_hw.errors import BadInput, InstrumentFault, unknown
 from mgrc_hw.masks import as_inputs, as_mask
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 
 Operator = Callable[[str], object]
 """Shows an instruction to the person at the bench, and returns once it is carried out."""
@@ -62,6 +63,11 @@ class GuardedDevice:
         achieved = self._backend.configure(**changes)
         self._delay_follows_nodes &= "delay" not in changes
         return achieved
+
+    def node(self) -> Nonlinearity:
+        """The curve of the loop's node, as the settings are now."""
+        self._require_open()
+        return node_of(self._backend)
 
     def settings_for(self, nodes: int) -> Settings:
         """The settings that a stream with a mask of this many nodes runs with."""

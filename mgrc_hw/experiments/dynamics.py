@@ -7,8 +7,8 @@ import numpy as np
 from mgrc_hw.device import Floats, Settings
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.masks import make_mask
+from mgrc_hw.physics.loop import LoopParameters
 from mgrc_hw.physics.lyapunov import lyapunov_exponent
-from mgrc_hw.physics.mackey_glass import LoopParameters
 
 KICK = 0.1
 """The input through the first delay, which tips the loop off x = 0."""
@@ -38,10 +38,11 @@ def undriven_extrema(device: GuardedDevice, nodes: int, seed: int) -> tuple[list
     return extrema.tolist(), clipped / (len(inputs) * nodes)
 
 
-def exponents(settings: Settings, inputs: Floats, mask: Floats, seed: int) -> dict[str, float]:
+def exponents(device: GuardedDevice, inputs: Floats, mask: Floats, seed: int) -> dict[str, float]:
     """The model's largest exponent without input, and its conditional one under `inputs`."""
-    knobs = {name: settings[name] for name in ("eta", "gamma", "bias", "p", "theta", "delay")}
-    loop, nodes = LoopParameters(**knobs, hold=bool(settings.get("hold")), refine=1), mask.shape[1]
+    nodes = mask.shape[1]
+    settings = device.settings_for(nodes)
+    loop = LoopParameters.of(settings, device.node())
     delays = np.clip(EXPONENT_PANELS / (loop.delay * loop.panels), *EXPONENT_DELAYS)
     steps = _steps(settings, delays, nodes)
     played = {

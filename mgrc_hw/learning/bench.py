@@ -226,7 +226,7 @@ class Bench(Reservoir):
             self.encoding.mask,
         )
         inputs = self.encoding.encode(problem.inputs) if problem else noise
-        exponents = dynamics.exponents(self.device.settings_for(mask.shape[1]), inputs, mask, seed)
+        exponents = dynamics.exponents(self.device, inputs, mask, seed)
         extrema, clipped = dynamics.undriven_extrema(self.device, mask.shape[1], seed)
         self.clipped_share = max(self.clipped_share, clipped)
         return exponents, extrema

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from mgrc_hw.device import Floats
 from mgrc_hw.masks import make_mask
 from mgrc_hw.models.checks import require_long_enough, shortest_call
-from mgrc_hw.physics.mackey_glass import Loop, LoopParameters
+from mgrc_hw.physics.loop import Loop, LoopParameters
+from mgrc_hw.physics.nonlinearity import mackey_glass
 
 WASHOUT = 100
 
@@ -70,7 +71,9 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """A function like `transform` that starts from rest, and goes on from its previous call."""
         check_is_fitted(self)
         delay = self.nodes if self.delay is None else self.delay
-        loop = Loop(LoopParameters(self.eta, self.gamma, self.bias, self.p, self.theta, delay))
+        loop = Loop(
+            LoopParameters(self.eta, self.gamma, self.bias, mackey_glass(self.p), self.theta, delay)
+        )
 
         def step(X: ArrayLike) -> Floats:
             inputs = validate_data(self, X, reset=False, dtype=np.float64, order="C", copy=True)

@@ -1,4 +1,4 @@
-"""The inner loops of `physics.mackey_glass`.
+"""The inner loops of `physics.loop`.
 
 For one delay period ahead the forcing is already known. So every stage runs over a block of
 panels at once, which vectorises, and only the low-pass's multiply-add is left in sequence.
@@ -13,7 +13,7 @@ from numba import uintp
 
 from mgrc_hw.device import Floats
 from mgrc_hw.physics.compiler import inlined, kernel
-from mgrc_hw.physics.nonlinearity import saturate, saturated_at_8
+from mgrc_hw.physics.nonlinearity import Curve, saturate, saturated_at_8
 
 BLOCK = 512
 """Panels at once: few enough for the work arrays to stay in the first-level cache."""
@@ -49,7 +49,8 @@ def advance(
     sources: tuple[tuple[int, int], ...],
     blend: Rows,
     eta: float,
-    p: float,
+    gain: float,
+    curve: Curve,
     converters: tuple[float, float, float],
 ) -> tuple[float, int, int]:
     """Replace each slot's drive by its last state. Return the node, the cursor and the clips.
@@ -67,7 +68,7 @@ def advance(
             _rewind(history, cursor, reach)
             cursor = reach
         _spread(slots, first, panels, spread, count)
-        _force(forcing, count, spread, history, cursor, sources, blend, eta, p, dac_step)
+        _force(forcing, count, spread, history, cursor, sources, blend, gain, curve, dac_step)
         for i in range(count):
             history[0, uintp(cursor + i)] = node
             node = decay[last] * node + _response(response[last], forcing, count, i)
@@ -115,13 +116,13 @@ def _force(
     cursor: int,
     sources: tuple[tuple[int, int], ...],
     blend: Rows,
-    eta: float,
-    p: float,
+    gain: float,
+    curve: Curve,
     dac_step: float,
 ) -> None:
     """f of the delayed state and the drive, at each point of each panel."""
     points = len(sources)
-    in_one_pass = p == 8 and points <= 3 and not dac_step  # The usual case.
+    in_one_pass = curve.p == 8 and points <= 3 and not dac_step  # The usual case.
     for k in range(points):
         row, weights = uintp(sources[k][0]), blend[k]
         for i in range(count):
@@ -133,13 +134,13 @@ def _force(
                     + weights[1] * history[row + uintp(1), then]
                     + weights[2] * history[row + uintp(2), then]
                 )
-            u = eta * reading + drive[i]
+            u = gain * reading + drive[i]
             forcing[uintp(k * count + i)] = saturated_at_8(u) if in_one_pass else u
     if dac_step:
         for i in range(points * count):
             forcing[i] = np.rint(forcing[i] / dac_step) * dac_step
     if not in_one_pass:
-        saturate(forcing, points * count, p)
+        saturate(forcing, points * count, curve)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Lyapunov exponents of the Mackey-Glass loop, from its variational equation
+"""Lyapunov exponents of the delay loop, from its variational equation
 
     d(delta)/dt = -delta + eta * f'(u) * delta(t - tau),    u = x(t - tau) + drive(t)
 
@@ -12,8 +12,9 @@ import numpy as np
 
 from mgrc_hw.device import Floats
 from mgrc_hw.physics.compiler import inlined, kernel
+from mgrc_hw.physics.loop import REST, LoopParameters
 from mgrc_hw.physics.loop_kernel import Rows
-from mgrc_hw.physics.mackey_glass import REST, LoopParameters
+from mgrc_hw.physics.nonlinearity import Curve, value_and_slope
 
 SETTLING_SHARE = 0.25
 """Of the drive. Meanwhile the state finds its attractor, and delta its fastest direction."""
@@ -34,11 +35,11 @@ def lyapunov_exponent(loop: LoopParameters, drive: Floats) -> Exponent:
 
     It should last for a hundred delays or more.
     """
-    if loop.eta == 0:
+    if loop.gain == 0:
         return Exponent(-1.0, 0.0)
     scheme = loop.scheme
     reach = max(back for _, back in scheme.sources)
-    stretch = _stretch(drive, loop.panels, reach, *scheme, float(loop.eta), float(loop.p))
+    stretch = _stretch(drive, loop.panels, reach, *scheme, loop.gain, loop.node.curve)
     rates = stretch[int(SETTLING_SHARE * len(stretch)) :] / (reach * loop.theta / loop.panels)
     batches = [part.mean() for part in np.array_split(rates, BATCHES)]
     return Exponent(float(rates.mean()), float(np.std(batches, ddof=1) / np.sqrt(BATCHES)))
@@ -53,8 +54,8 @@ def _stretch(
     response: Rows,
     sources: tuple[tuple[int, int], ...],
     blend: Rows,
-    eta: float,
-    p: float,
+    gain: float,
+    curve: Curve,
 ) -> Floats:
     """The logarithm of delta's growth in each round of `reach` panels, which is one delay."""
     points = len(decay)
@@ -70,11 +71,10 @@ def _stretch(
                 u, change = level, 0.0
                 for j in range(3):
                     weight = blend[k][j] if points > 3 else 1.0 * (j == 0)
-                    u += weight * eta * x[then, first + j]
+                    u += weight * gain * x[then, first + j]
                     change += weight * delta[then, first + j]
-                damping = 1 / (1 + abs(u) ** p)
-                forcing[k] = u * damping
-                tangent[k] = eta * damping * (1 - p * (1 - damping)) * change
+                forcing[k], slope = value_and_slope(u, curve)
+                tangent[k] = gain * slope * change
             for k in range(points):
                 x[now, k] = decay[k] * x[now - 1, points - 1]
                 delta[now, k] = decay[k] * delta[now - 1, points - 1]

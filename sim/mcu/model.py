@@ -3,7 +3,8 @@
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.mackey_glass import Converters, Loop, LoopParameters
+from mgrc_hw.physics.loop import Converters, Loop, LoopParameters
+from mgrc_hw.physics.nonlinearity import mackey_glass
 from mgrc_hw.storage.recording import Recording
 from sim.mcu.board import ADC_RANGE, DAC_RANGE
 
@@ -13,9 +14,8 @@ DAC_STEP, ADC_STEP = DAC_RANGE / 2048, ADC_RANGE / 2048
 def codes_from_model(recording: Recording) -> Floats:
     """How far each recorded state is from the model's, in ADC codes."""
     settings = recording.settings
-    knobs = {name: settings[name] for name in ("eta", "gamma", "bias", "p", "theta", "delay")}
     loop = Loop(
-        LoopParameters(**knobs, hold=True),
+        LoopParameters.of(settings, mackey_glass(settings["p"])),
         Converters(ADC_STEP, ADC_RANGE, DAC_STEP),
     )
     inputs = recording.inputs.reshape(recording.steps, -1)

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import lambertw
 
+from mgrc_hw.physics.loop import Loop, LoopParameters
 from mgrc_hw.physics.lyapunov import lyapunov_exponent
-from mgrc_hw.physics.mackey_glass import Loop, LoopParameters
+from mgrc_hw.physics.nonlinearity import mackey_glass
 
 
 def undriven(loop, delays):
@@ -22,7 +23,7 @@ def undriven(loop, delays):
     delay=st.sampled_from([10, 37.4, 100]),
 )
 def test_a_fixed_point_has_the_exponent_of_its_characteristic_equation(eta, delay):
-    loop = LoopParameters(eta, 0, 0, p=8, theta=0.2, delay=delay)
+    loop = LoopParameters(eta, 0, 0, node=mackey_glass(8), theta=0.2, delay=delay)
     slope, tau = eta if eta < 1 else 1 - 8 * (1 - 1 / eta), 0.2 * delay
     # The rightmost root of s + 1 = slope * exp(-s tau).
     root = lambertw(slope * tau * np.exp(tau)).real / tau - 1
@@ -30,11 +31,13 @@ def test_a_fixed_point_has_the_exponent_of_its_characteristic_equation(eta, dela
 
 
 def test_a_loop_without_feedback_forgets_in_one_time_constant():
-    assert undriven(LoopParameters(0, 0, 0, p=8, theta=5, delay=500), 100).value == -1
+    assert (
+        undriven(LoopParameters(0, 0, 0, node=mackey_glass(8), theta=5, delay=500), 100).value == -1
+    )
 
 
 def test_a_limit_cycle_has_exponent_zero():
-    found = undriven(LoopParameters(1.4, 0, 0, p=8, theta=0.2, delay=100), 1000)
+    found = undriven(LoopParameters(1.4, 0, 0, node=mackey_glass(8), theta=0.2, delay=100), 1000)
     assert found.value == pytest.approx(0, abs=2e-5)
 
 
@@ -51,14 +54,14 @@ def test_the_chaotic_exponent_agrees_with_jitcdde(require_tool):
         del _, peer
         gc.collect()  # It leaves its build folder to a finaliser that warns.
     expected = np.average(np.ravel(rates)[100:], weights=weights[100:])
-    found = undriven(LoopParameters(2.2, 0, 0, p=8, theta=0.2, delay=100), 2000)
+    found = undriven(LoopParameters(2.2, 0, 0, node=mackey_glass(8), theta=0.2, delay=100), 2000)
     assert found.value == pytest.approx(expected, rel=0.08)
     assert 0 < found.stderr < 0.03 * found.value
 
 
 @pytest.mark.parametrize("hold", [False, True])
 def test_the_conditional_exponent_is_the_rate_at_which_two_runs_converge(hold):
-    loop = LoopParameters(1.2, 0.8, 0, p=8, theta=0.2, delay=100, hold=hold)
+    loop = LoopParameters(1.2, 0.8, 0, node=mackey_glass(8), theta=0.2, delay=100, hold=hold)
     rng = np.random.default_rng(0)
     rates = []
     for _ in range(40):

@@ -1,5 +1,6 @@
-"""The simulated Mackey-Glass loop: ideal, or with converters, noise and hidden errors."""
+"""The simulated delay loop: ideal, or with converters, noise and hidden errors."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -11,18 +12,18 @@ from mgrc_hw.device import (
     Chunk,
     DeviceInfo,
     Drive,
-    Feedback,
     Finding,
     Floats,
     Knob,
     Setting,
     Settings,
 )
-from mgrc_hw.drivers.backend import MAX_DELAY_SLOTS, MAX_THETA, BenchConfig, Table
+from mgrc_hw.drivers.backend import MAX_DELAY_SLOTS, MAX_THETA, LoopConfig, Table
+from mgrc_hw.drivers.drive_check import feedback_of
 from mgrc_hw.masks import MAX_NODES
+from mgrc_hw.physics.loop import REST, Converters, Loop, LoopParameters
 from mgrc_hw.physics.loop_kernel import masked_drive
-from mgrc_hw.physics.mackey_glass import REST, Converters, Loop, LoopParameters
-from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, peak
+from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, Nonlinearity
 
 CHUNK_STATES = 1 << 16
 NOISE_SIGMAS = 6
@@ -59,12 +60,14 @@ class ErrorsTable(Table):
     latency_slots: int = Field(default=0, ge=0, le=1000)
 
 
-class Config(BenchConfig):
+class Config(LoopConfig):
     time_constant_s: PositiveFloat = 100e-6
     scale_v: PositiveFloat = 1.0
     hold: bool = False
     analog: bool = False
     """The delayed state goes round inside the circuit, so slew and band are the input's alone."""
+    feedback: NonNegativeFloat = 1.0
+    """The share of the delayed state that reaches the node. At 0 the loop is open."""
     seed: NonNegativeInt = 0
     converters: ConvertersTable | None = None
     errors: ErrorsTable = ErrorsTable()
@@ -76,18 +79,21 @@ class Config(BenchConfig):
 class Simulator:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._requested: dict[str, float] = {**DEFAULTS, "hold": config.hold}
+        knobs = tuple(knob for knob in KNOBS if knob.name != "p" or config.node.has_p)
+        self._requested = {k: v for k, v in DEFAULTS.items() if k != "p" or config.node.has_p}
+        self._requested["hold"] = config.hold
+        name = "Mackey-Glass" if config.node.has_p else config.node.kind
         self._seeds = np.random.default_rng(config.seed)
         table, limits = config.converters, config.limits
         if table and table.dac_range_v < limits.max_drive_v:
             limits = limits.model_copy(update={"max_drive_v": table.dac_range_v})
         self.info = DeviceInfo(
-            identity="simulated Mackey-Glass loop" + (" with converters" if table else ""),
+            identity=f"simulated {name} loop" + (" with converters" if table else ""),
             backend="sim",
             plant="mackey-glass",
             drive=Channel("drive", "V", table.dac_bits if table else None),
             reading=Channel("x", "", table.adc_bits if table else None),
-            knobs=KNOBS,
+            knobs=knobs,
             limits=limits.limits(),
             max_nodes=MAX_NODES,
             simulated=True,
@@ -96,10 +102,13 @@ class Simulator:
     def configure(self, **settings: float) -> Settings:
         self._requested |= settings
         achieved, scale_v = self._achieved(), self._config.scale_v
-        eta, converters = achieved["eta"], self._converters() or Converters()
+        node, converters = self.node(), self._converters() or Converters()
+        # A linear node has no bound, and no circuit to harm. Only its input is checked.
+        eta = achieved["eta"] * self._config.feedback if math.isfinite(node.peak) else 0.0
         misread = REST + converters.adc_step / 2 + NOISE_SIGMAS * converters.noise
-        errors_v = scale_v * misread, scale_v * converters.dac_step / 2
-        feedback = Feedback(eta, achieved["p"], achieved["theta"], *errors_v)
+        feedback = feedback_of(
+            node, eta, achieved["theta"], scale_v, misread, converters.dac_step / 2
+        )
         return Settings(
             {
                 name: Setting(float(self._requested[name]), float(value), "exact")
@@ -109,10 +118,13 @@ class Simulator:
                 slot_s=achieved["theta"] * self._config.time_constant_s,
                 gain_v=scale_v * achieved["gamma"],
                 offset_v=scale_v * achieved["bias"],
-                feedback_v=scale_v * eta * peak(achieved["p"]),
+                feedback_v=scale_v * eta * node.peak if eta else 0.0,
                 feedback=None if self._config.analog else feedback,
             ),
         )
+
+    def node(self) -> Nonlinearity:
+        return self._config.node.curve(self._config.scale_v, self._requested.get("p"))
 
     @contextmanager
     def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:
@@ -137,11 +149,12 @@ class Simulator:
             eta=values["eta"] * errors.eta_factor,
             gamma=values["gamma"] * errors.gamma_factor,
             bias=values["bias"] * errors.gamma_factor + errors.offset_v / self._config.scale_v,
-            p=values["p"],
+            node=self.node(),
             theta=values["theta"],
             delay=values["delay"],
             hold=bool(values["hold"]),
             refine=values["refine"],
+            feedback=self._config.feedback,
         )
 
     def _converters(self) -> Converters | None:

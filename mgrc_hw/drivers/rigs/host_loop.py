@@ -24,7 +24,7 @@ from mgrc_hw.drivers.player import BurstPlayer, PlayedCheck, Readings
 from mgrc_hw.drivers.rigs.analog_loop import FIRST_DELAY, NodeTable
 from mgrc_hw.drivers.rigs.rig import Rig, as_chunks, drive_volts
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
-from mgrc_hw.physics.nonlinearity import peak
+from mgrc_hw.physics.nonlinearity import mackey_glass
 
 LEAD_IN_TIME_CONSTANTS = 12
 """exp(-12) is below one code of a 16-bit converter."""
@@ -92,7 +92,7 @@ class HostLoop(Rig):
                 slot_s=details["theta"].achieved * table.time_constant_s,
                 gain_v=table.scale_v * details["gamma"].achieved,
                 offset_v=table.scale_v * details["bias"].achieved,
-                feedback_v=table.scale_v * details["eta"].achieved * peak(table.p),
+                feedback_v=table.scale_v * details["eta"].achieved * mackey_glass(table.p).peak,
             ),
         )
 

@@ -12,8 +12,8 @@ from mgrc_hw.drivers.backends.sim import Config, ConvertersTable, ErrorsTable
 from mgrc_hw.drivers.probes import verify_once
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.calibrate.probe import Probe, require_loop
-from mgrc_hw.physics.mackey_glass import Converters, Loop, LoopParameters
-from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, peak
+from mgrc_hw.physics.loop import Converters, Loop, LoopParameters
+from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, mackey_glass
 from mgrc_hw.storage.calibrations import Calibration, Readout
 
 FINE_BITS = 20
@@ -55,7 +55,7 @@ def twin(device: Device, *, seed: int = 1) -> Twin:
     # The twin commands physical volts, so the rig's limits move by the rig's own gains.
     if record.manual:
         gain = settings["gamma"] * scale_v / settings.drive.gain_v
-        room_v = scale_v * settings["eta"] * peak(fixed["p"])
+        room_v = scale_v * settings["eta"] * mackey_glass(fixed["p"]).peak
     else:
         factor = min(correction.gamma_factor, correction.eta_factor)
         gain = min(1.0, factor / correction.state_factor)
@@ -103,7 +103,7 @@ def measure_readout(info: DeviceInfo, record: Calibration, found: Probe) -> Read
             eta=eta,
             gamma=record.value("gamma"),
             bias=record.value("offset_v") / scale_v,
-            p=min(max(record.value("p"), MIN_P), MAX_P),
+            node=mackey_glass(min(max(record.value("p"), MIN_P), MAX_P)),
             theta=record.slot_s / record.value("time_constant_s"),
             delay=record.value("delay_s") / record.slot_s,
             hold=record.held,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from time import sleep
 
 from pydantic import Field, PositiveFloat
@@ -12,7 +13,6 @@ from mgrc_hw.device import (
     Chunk,
     DeviceInfo,
     Drive,
-    Feedback,
     Finding,
     Floats,
     Knob,
@@ -35,8 +35,9 @@ from mgrc_hw.drivers.backends.mcu.plan import (
 from mgrc_hw.drivers.backends.mcu.run import Run, lookahead
 from mgrc_hw.drivers.backends.mcu.self_check import check_adc, check_link, check_parking, check_soak
 from mgrc_hw.drivers.backends.mcu.wire import MID_CODE, Registers
+from mgrc_hw.drivers.drive_check import feedback_of
 from mgrc_hw.errors import InstrumentFault
-from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, peak
+from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, mackey_glass
 
 DEFAULTS = {"eta": 0.9, "gamma": 0.8, "bias": 0.0, "theta": 0.2, "delay": 100.0, "raw": 0.0}
 SETTLE_TIME_CONSTANTS = 12
@@ -143,22 +144,17 @@ class Board:
         # The roundings of reading, mask, input and code add up to less than this.
         eta = scaling.eta(registers.feedback)
         rounding = 2 * scaling.dac_step + eta * scaling.adc_step
-        feedback = Feedback(
-            eta,
-            config.p,
-            read_back["theta"],
-            misread_v=config.scale_v * scaling.adc_step * self._misread_codes,
-            rounding_v=config.scale_v * scaling.dac_step * ROUNDING_CODES,
-            parks_at_once=True,
-        )
+        node = mackey_glass(config.p)
+        errors = scaling.adc_step * self._misread_codes, scaling.dac_step * ROUNDING_CODES
+        feedback = feedback_of(node, eta, read_back["theta"], config.scale_v, *errors)
         return Settings(
             details,
             Drive(
                 slot_s=registers.tick_cycles / self._identity.clock_hz,
                 gain_v=config.scale_v * read_back["gamma"],
                 offset_v=config.scale_v * read_back["bias"],
-                feedback_v=config.scale_v * (eta * peak(config.p) + rounding),
-                feedback=feedback,
+                feedback_v=config.scale_v * (eta * node.peak + rounding),
+                feedback=replace(feedback, parks_at_once=True),
             ),
         )
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numba import njit
 
 from mgrc_hw import DelayReservoir, acquire, make_mask, open_bench
-from mgrc_hw.physics.mackey_glass import Converters, Loop, LoopParameters
-from mgrc_hw.physics.nonlinearity import mackey_glass, peak, saturated_at_8
+from mgrc_hw.physics.loop import Converters, Loop, LoopParameters
+from mgrc_hw.physics.nonlinearity import mackey_glass, saturated_at_8
 
 
 @njit
@@ -61,7 +61,9 @@ def test_held_loop_is_the_microcontrollers_map():
         u = round((0.8 * readings[-7] + level) / dac) * dac
         node = a * node + (1 - a) * u / (1 + u**8)
         readings.append(min(max(round(node / adc) * adc, -0.6), 0.6))
-    loop = Loop(LoopParameters(0.8, 1, 0, 8, 3, 7, hold=True), Converters(adc, 0.6, dac))
+    loop = Loop(
+        LoopParameters(0.8, 1, 0, mackey_glass(8), 3, 7, hold=True), Converters(adc, 0.6, dac)
+    )
     assert loop.play(drive.copy()) == pytest.approx(0.8 * np.array(readings[7:]), abs=1e-12)
     assert loop.clipped == np.sum(np.abs(readings) == 0.6) > 0
 
@@ -91,14 +93,14 @@ def test_chunked_and_whole_runs_agree_bit_for_bit_even_in_chaos(cuts, bench, set
 
 @given(st.floats(-1e6, 1e6), st.floats(1, 31) | st.integers(1, 31))
 def test_vectorised_power_matches_libm_and_respects_the_peak(u, p):
-    value = float(mackey_glass(u, p))
+    value = float(mackey_glass(p)(u))
     assert value == pytest.approx(u / (1 + abs(u) ** p), rel=1e-11, abs=1e-300)
-    assert abs(value) <= peak(p) * (1 + 1e-11)
+    assert abs(value) <= mackey_glass(p).peak * (1 + 1e-11)
 
 
 @given(st.floats(-1e6, 1e6))
 def test_the_short_cut_for_the_usual_node_rounds_as_the_general_power_does(u):
-    assert saturated_at_8(u) == mackey_glass(u, 8)
+    assert saturated_at_8(u) == mackey_glass(8)(u)
 
 
 def test_the_estimator_is_the_sim_bench(sim):

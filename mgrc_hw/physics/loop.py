@@ -1,10 +1,12 @@
-"""The driven Mackey-Glass loop, with time in units of the node's time constant:
+"""The driven delay loop, with time in units of the node's time constant:
 
-dx/dt = -x + eta * f(x(t - delay * theta) + gamma * J(t) + bias)
+dx/dt = -x + eta * f(feedback * x(t - delay * theta) + gamma * J(t) + bias)
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.physics.collocation import Scheme, continuous_scheme, held_scheme
 from mgrc_hw.physics.loop_kernel import BLOCK, advance, masked_drive
-from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 
 REST = 1e-6
 """The node's output before a stream. At exactly 0 an unstable loop would never start."""
@@ -24,7 +26,7 @@ class LoopParameters:
     eta: float
     gamma: float
     bias: float
-    p: float
+    node: Nonlinearity
     theta: float
     """The length of a slot."""
     delay: float
@@ -33,12 +35,27 @@ class LoopParameters:
     """Feed back one held sample a slot, as a microcontroller does."""
     refine: float = 1.0
     """How many times finer than the default to integrate."""
+    feedback: float = 1.0
+    """The share of the delayed state that reaches the node. At 0 the loop is open."""
+
+    @classmethod
+    def of(cls, settings: Mapping[str, float], node: Nonlinearity) -> Self:
+        """The loop that a device's settings and its node describe."""
+        eta, gamma, bias, theta, delay = (
+            settings[name] for name in ("eta", "gamma", "bias", "theta", "delay")
+        )
+        return cls(eta, gamma, bias, node, theta, delay, bool(settings.get("hold")))
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.eta + self.gamma + self.bias + self.theta + self.delay):
             raise BadInput("eta, gamma, bias, theta and delay must be finite numbers.")
-        if not (self.theta > 0 and self.delay > 0 and MIN_P <= self.p <= MAX_P):
-            raise BadInput(f"theta and delay must be above 0, and p from {MIN_P:g} to {MAX_P:g}.")
+        if not (self.theta > 0 and self.delay > 0):
+            raise BadInput("theta and delay must be above 0.")
+        if math.isinf(self.node.peak) and abs(self.gain) > 1:
+            raise BadInput(
+                f"A linear node grows without bound at a loop gain of {self.gain:.4g}. Lower eta "
+                f"to {self.eta / abs(self.gain):g} or less."
+            )
         if self.delay * self.panels > MAX_DELAY_PANELS:
             raise BadInput(
                 f"A delay of {self.delay * self.theta:,.0f} time constants needs more than "
@@ -46,11 +63,16 @@ class LoopParameters:
             )
 
     @property
+    def gain(self) -> float:
+        """From the node's output round to its input."""
+        return float(self.eta * self.feedback)
+
+    @property
     def panels(self) -> int:
         """Integration panels in a slot. They shrink as the loop's steepest slope grows."""
         if self.hold:
             return 1
-        slope = abs(self.eta) * max(1.0, (self.p - 1) ** 2 / (4 * self.p))
+        slope = abs(self.gain) * self.node.steepest
         # Past a slope of 1.6 the loop also amplifies each error, hence the steep power.
         width = 0.25 / min(max(1.0, slope / 1.6) ** 3, 12.0) / self.refine
         return math.ceil(max(self.theta / width, 1 / self.delay) - 1e-9)
@@ -113,7 +135,8 @@ class Loop:
             self._panels,
             *self._scheme,
             eta,
-            float(self.parameters.p),
+            self.parameters.gain,
+            self.parameters.node.curve,
             (float(converters.dac_step), float(converters.adc_step), float(converters.adc_limit)),
         )
         return drive
