@@ -7,7 +7,8 @@ the other.
 import inspect
 import math
 import zlib
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numba import njit
@@ -17,14 +18,62 @@ from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
 from sim.options import number, one_of
+from sim.spice import static_curve
 
 P, SCALE_V, TIME_CONSTANT_S = 8.0, 2.0, 100e-6
+CIRCUIT_GAIN = 2.207
+"""Of the Mackey-Glass curve nearest to the reference circuit's."""
+NODES = ("formula", "spice")
 SENSOR_CENTRE_V = 0.5
 LONGEST_STEP = 0.02
 """Of the loop's integration, in time constants."""
 _FINEST_HISTORY = LONGEST_STEP / 4
+_REACH = 5.0
+"""The loop's curve is tabulated out to this many scales, where an op-amp meets its rails."""
 _LIMITS = "[limits]\nmax_drive_v = 5.0\n"
 _NODE = f"p = {P}\nscale_v = {SCALE_V}\ntime_constant_s = {TIME_CONSTANT_S}\n"
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A node's settled output. The bench file knows nothing of these options."""
+
+    node: str = "formula"
+    celsius: float = 27.0
+    node_gain: float = 1.0
+    """A factor: 0 is a loose wire, and -1 an inverting stage."""
+
+    @classmethod
+    def parse(
+        cls,
+        node: str | None = None,
+        celsius: str | float | None = None,
+        node_gain: str | float | None = None,
+    ) -> "Curve":
+        if celsius is not None and node != "spice":
+            raise BadInput("Only the circuit has a temperature. Add node=spice.")
+        return cls(
+            one_of("node", node or cls.node, NODES),
+            number("celsius", cls.celsius if celsius is None else celsius, -40, 125),
+            number("node_gain", cls.node_gain if node_gain is None else node_gain, -10, 10),
+        )
+
+    def __call__(self, volts: Floats, gain: float, p: float = P) -> Floats:
+        """Volts out, of a node built for this small-signal gain."""
+        if self.node == "spice":
+            shape = np.interp(volts, *static_curve(self.celsius)) / CIRCUIT_GAIN
+        else:
+            shape = volts / (1 + np.abs(volts / SCALE_V) ** p)
+        return gain * self.node_gain * shape
+
+    @property
+    def label(self) -> str:
+        """For a bench's name. A rig in a warmer room is still the same rig."""
+        gain = f" node_gain={self.node_gain:g}" * (self.node_gain != 1)
+        return " node=spice" * (self.node == "spice") + gain
+
+
+FORMULA = Curve()
 
 
 class Plant(Protocol):
@@ -60,12 +109,13 @@ class Node:
     peak_v = GAIN * SCALE_V
     tables = f'{_LIMITS}\n[rig]\nkind = "host-loop"\nnode_gain = {GAIN}\n{_NODE}'
 
-    def __init__(self) -> None:
-        self._volts = 0.0
+    def __init__(self, curve: Curve = FORMULA) -> None:
+        self.curve, self._volts = curve, 0.0
+        self._gain = CIRCUIT_GAIN if curve.node == "spice" else self.GAIN
 
     def respond(self, volts: Floats, interval_s: float) -> Floats:
         decay = math.exp(-interval_s / TIME_CONSTANT_S)
-        target = self.GAIN * volts / (1 + np.abs(volts / SCALE_V) ** P)
+        target = self.curve(volts, self._gain)
         answer, _ = lfilter([1 - decay], [1, -decay], target, zi=[decay * self._volts])
         if len(answer):
             self._volts = answer[-1]
@@ -75,9 +125,12 @@ class Node:
 class AnalogLoop:
     """The closed loop: T dv/dt = -v + eta * s * f((v(t - tau) + gamma * drive) / s)."""
 
-    def __init__(self, eta: float = 1.2, gamma: float = 0.8, delay_s: float = 2e-3) -> None:
-        self._eta, self._gamma, self._tau = eta, gamma, delay_s / TIME_CONSTANT_S
-        self.peak_v = max(0.75 * eta, 0.1) * SCALE_V
+    def __init__(
+        self, eta: float = 1.2, gamma: float = 0.8, delay_s: float = 2e-3, curve: Curve = FORMULA
+    ) -> None:
+        self.curve, self._gamma, self._tau = curve, gamma, delay_s / TIME_CONSTANT_S
+        self._table = curve(SCALE_V * np.linspace(-_REACH, _REACH, 40_001), eta) / SCALE_V
+        self.peak_v = max(0.75 * eta, 0.1, 1.02 * self._table.max()) * SCALE_V
         self.tables = (
             f'{_LIMITS}\n[rig]\nkind = "analog-loop"\neta = {eta}\ngamma = {gamma}\n{_NODE}'
             f"delay_s = {delay_s}\n"
@@ -90,7 +143,9 @@ class AnalogLoop:
     def respond(self, volts: Floats, interval_s: float) -> Floats:
         values = self._gamma / SCALE_V * np.asarray(volts, dtype=np.float64)
         interval = interval_s / TIME_CONSTANT_S
-        self._state = _integrate(values, interval, self._eta, self._tau, self._history, self._state)
+        self._state = _integrate(
+            values, interval, self._table, self._tau, self._history, self._state
+        )
         return SCALE_V * values
 
 
@@ -98,7 +153,7 @@ class AnalogLoop:
 def _integrate(
     values: Floats,
     interval: float,
-    eta: float,
+    table: Floats,
     tau: float,
     history: Floats,
     state: tuple[float, float, int, int],
@@ -107,7 +162,7 @@ def _integrate(
     now, x, tail, head = state
     steps = math.ceil(interval / LONGEST_STEP)
     step, size = interval / steps, len(history)
-    decay = math.exp(-step)
+    decay, per_unit = math.exp(-step), (len(table) - 1) / (2 * _REACH)
     for i in range(len(values)):
         for _ in range(steps):
             then = now + step / 2 - tau
@@ -116,7 +171,9 @@ def _integrate(
                 tail, after = after, (after + 1) % size
             share = (then - history[tail, 0]) / (history[after, 0] - history[tail, 0])
             u = history[tail, 1] + share * (history[after, 1] - history[tail, 1]) + values[i]
-            x = decay * x + (1 - decay) * eta * u / (1 + abs(u) ** P)
+            at = min(max((u + _REACH) * per_unit, 0.0), len(table) - 1.001)
+            row = int(at)
+            x = decay * x + (1 - decay) * (table[row] + (at - row) * (table[row + 1] - table[row]))
             now += step
             if now - history[head, 0] >= _FINEST_HISTORY:
                 head = (head + 1) % size
@@ -154,16 +211,25 @@ _RANGES = {"eta": (-100, 100), "gamma": (-100, 100), "delay_s": (TIME_CONSTANT_S
 
 def label(plant: Plant) -> str:
     """For a bench's name. Calibrations are filed under that, so it changes with any option."""
-    return f"{type(plant).__name__.lower()}-{zlib.crc32(plant.tables.encode()):08x}"
+    options = plant.tables + getattr(plant, "curve", FORMULA).label
+    return f"{type(plant).__name__.lower()}-{zlib.crc32(options.encode()):08x}"
 
 
 def make_plant(name: str, **options: str | float | None) -> Plant:
     """A plant by name. Options may be text from the command line; None stands for the default."""
-    plant, values = PLANTS[one_of("plant", name, PLANTS)], {}
+    plant = PLANTS[one_of("plant", name, PLANTS)]
+    values: dict[str, Any] = {}
+    of_curve: dict[str, Any] = {}
     for key, value in options.items():
         if value is None:
             continue
-        if key not in inspect.signature(plant).parameters:
+        taken_as = "curve" if key in inspect.signature(Curve).parameters else key
+        if taken_as not in inspect.signature(plant).parameters:
             raise BadInput(f"The plant {name} has no option {key}. Leave it out.")
-        values[key] = number(key, value, *_RANGES[key])
+        if taken_as == "curve":
+            of_curve[key] = value
+        else:
+            values[key] = number(key, value, *_RANGES[key])
+    if of_curve:
+        values["curve"] = Curve.parse(**of_curve)
     return plant(**values)

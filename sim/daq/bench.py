@@ -23,8 +23,11 @@ def running(
     clock: str = "virtual",
     seed: int = 0,
     caught: float = 0.0,
+    nonlinearity: float = 1.0,
 ) -> Iterator[Server]:
-    hardware = Hardware(MODELS[one_of("card", card, MODELS)], plant, lag, seed, caught)
+    hardware = Hardware(
+        MODELS[one_of("card", card, MODELS)], plant, lag, seed, caught, nonlinearity
+    )
     server = Server(Driver(hardware, realtime=one_of("clock", clock, CLOCKS) == "real"))
     server.start()
     try:
@@ -60,13 +63,18 @@ def serve(
     gamma: str | None = None,
     seed: str = "0",
     caught: str = "0",
+    node: str | None = None,
+    celsius: str | float | None = None,
+    node_gain: str | float | None = None,
+    nonlinearity: str | float = 1.0,
 ) -> Iterator[Path]:
     """`plant=node` is the host-closed loop. `eta` and `gamma` turn the analog loop's knobs."""
     if not lag.isdecimal() or int(lag) > 1000:
         raise BadInput(f"lag must be a whole number of samples up to 1000, not {lag!r}.")
-    wired = make_plant(plant, eta=eta, gamma=gamma)
+    wired = make_plant(plant, eta=eta, gamma=gamma, node=node, celsius=celsius, node_gain=node_gain)
     flaws = int(number("seed", seed, 0, 2**32)), number("caught", caught, 0, 1)
-    with running(wired, card, int(lag), clock, *flaws) as server:
+    bent = number("nonlinearity", nonlinearity, 0, 100)
+    with running(wired, card, int(lag), clock, *flaws, bent) as server:
         path = folder / "virtual-daq.toml"
         path.write_text(bench_text(server, wired), encoding="utf-8")
         yield path

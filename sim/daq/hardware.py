@@ -7,6 +7,7 @@ inputs are grounded.
 import numpy as np
 
 from mgrc_hw.device import Floats
+from sim.converters import CARD_INPUT, CARD_OUTPUT, error_at
 from sim.daq.models import AO_CLOCK, DEVICE, Model
 from sim.daq.tasks import Channel, Task
 from sim.plants import Plant
@@ -27,11 +28,20 @@ _CLOCK_WIRE = (f"/{DEVICE}/PFI4".casefold(), f"/{DEVICE}/PFI0".casefold())
 
 class Hardware:
     def __init__(
-        self, model: Model, plant: Plant, lag: int, seed: int = 0, caught: float = 0.0
+        self,
+        model: Model,
+        plant: Plant,
+        lag: int,
+        seed: int = 0,
+        caught: float = 0.0,
+        nonlinearity: float = 1.0,
     ) -> None:
         self.model, self._plant, self._lag = model, plant, lag
         self.caught = caught
         """The share of the output's step that is there when the input converts after an edge."""
+        self.nonlinearity = nonlinearity
+        """A factor on both converters' errors."""
+        self._output_step_v = 2 * model.ao_ranges_v[-1][1] / 2**model.bits
         self.output_v = 0.0
         """What ao0 holds, whether or not a task runs."""
         self.played = np.empty(0)
@@ -68,6 +78,7 @@ class Hardware:
         volts = np.round(volts / step) * step
         if not channel.name.casefold().endswith("/ao0"):
             return np.full(len(volts), self.output_v)
+        self._output_step_v = step
         if len(volts):
             self.output_v = float(volts[-1])
             self.played = np.concatenate([self.played, volts])[-REMEMBERED:]
@@ -92,6 +103,10 @@ class Hardware:
     def _respond(self, volts: Floats, interval_s: float) -> Floats:
         if not len(volts):
             return np.empty((0, 2))
+        step = self._output_step_v
+        volts = volts + self.nonlinearity * step * error_at(
+            volts / step, CARD_OUTPUT, self.model.bits
+        )
         return np.column_stack([self._plant.respond(volts, interval_s), volts])
 
     def _convert(self, signals: Floats, task: Task) -> None:
@@ -106,6 +121,7 @@ class Hardware:
             codes *= np.hypot(NOISE_CODES, CIRCUIT_NOISE_V / step * (wire == _PLANT))
             if wire is not None:
                 codes += signals[:, wire] / step
+            codes += self.nonlinearity * error_at(codes, CARD_INPUT, self.model.bits)
             codes[:] = np.clip(np.round(codes), -top, top - 1) * step
         return scans
 

@@ -11,9 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import numpy as np
+
+from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, InstrumentFault
+from sim.converters import MCP3201, MCP4921, code_errors
 from sim.mcu.build import build_firmware, build_harness
 from sim.options import number, one_of
+from sim.plants import Curve
 
 EXAMPLE_BENCH = Path(__file__).parents[2] / "calibration" / "benches" / "mcu.toml"
 RIG = tomllib.loads(EXAMPLE_BENCH.read_text(encoding="utf-8"))
@@ -42,7 +47,7 @@ DEFAULTS = {
     "p": RIG["p"],
     "dac_range": DAC_RANGE,
     "adc_range": ADC_RANGE,
-    "node_gain": 1.0,
+    "nonlinearity": 1.0,
     "noise_codes": 0.5,
     "seed": 0.0,
     "offset_codes": 0.0,
@@ -97,22 +102,39 @@ class VirtualBoard:
                 self._changed.notify_all()
 
 
+def analog_tables(curve: Curve, values: dict[str, float] = DEFAULTS) -> Floats:
+    """In ADC codes: what each DAC code settles to, from mid-scale, and the ADC's errors."""
+    dac, adc = (values["nonlinearity"] * code_errors(part, 12) for part in (MCP4921, MCP3201))
+    input_v = (np.arange(-2048, 2048) + dac) / 2048 * values["dac_range"] * RIG["scale_v"]
+    output = curve(input_v, 1.0, values["p"]) / RIG["scale_v"]
+    return np.array([2048 * output / values["adc_range"], adc])
+
+
 @contextmanager
 def virtual_board(
     folder: Path,
     fault: str = "",
     firmware: Path | None = None,
     bridge: str = "ideal",
+    node: str | None = None,
+    celsius: str | float | None = None,
+    node_gain: str | float | None = None,
     **options: float,
 ) -> Iterator[VirtualBoard]:
     """The rig of the example bench file. `fault` is NAME@TICK, and strikes once.
 
-    `options` replace `DEFAULTS` without the bench file knowing. `node_gain` is a factor.
+    `options` replace `DEFAULTS` without the bench file knowing, as do those of the `Curve`.
     """
+    curve, values = Curve.parse(node, celsius, node_gain), DEFAULTS | options
     # Calibrations find a rig by its name, so a rig that differs gets another.
-    name = " ".join(["virtual-mcu", *(f"{key}={value:g}" for key, value in options.items())])
+    name = " ".join(
+        [f"virtual-mcu{curve.label}", *(f"{key}={value:g}" for key, value in options.items())]
+    )
     text = f'name = "{name}"\n{EXAMPLE_BENCH.read_text(encoding="utf-8")}'
-    words = [f"{one_of('option', k, DEFAULTS)}={v}" for k, v in (DEFAULTS | options).items()]
+    words = [f"{one_of('option', k, DEFAULTS)}={v}" for k, v in values.items()]
+    tables = folder / "virtual-mcu.tables"
+    analog_tables(curve, values).tofile(tables)
+    words.append(f"tables={tables}")
     words.append(f"bridge={one_of('bridge', bridge, BRIDGES)}")
     if fault:
         words.append(_checked(fault))
@@ -143,14 +165,24 @@ def serve(
     noise_codes: str = "0.5",
     bridge: str = "ideal",
     latency_ms: str = "16",
+    node: str | None = None,
+    celsius: str | float | None = None,
+    node_gain: str | float | None = None,
+    nonlinearity: str | float = 1.0,
 ) -> Iterator[Path]:
     """Yield the bench file. `noise_codes` is rms at the ADC, and `latency_ms` an FTDI's timer."""
+    bent = number("nonlinearity", nonlinearity, 0, 100)
     with virtual_board(
         folder,
         fault,
-        bridge=bridge,
+        None,
+        bridge,
+        node,
+        celsius,
+        node_gain,
         noise_codes=number("noise_codes", noise_codes, 0, 4096),
         latency_ms=number("latency_ms", latency_ms, 1, 255),
+        **({} if bent == 1 else {"nonlinearity": bent}),
     ) as board:
         yield board.bench
 

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,10 @@ from mgrc_hw.errors import BadInput, InstrumentFault
 from sim.options import one_of
 
 NETLIST = Path(__file__).with_name("reference_node.cir")
+_HEADER = NETLIST.read_text(encoding="utf-8").partition(".subckt")[2].partition("\n\n")[0]
+DRAWN = dict(re.findall(r"(\w+)=(\S+)", _HEADER))
+"""The subcircuit's parameters, with their values as SPICE writes them."""
+CURVE_RANGE_V = 10.0
 PINS = ("delayed", "drive")
 EDGE = 0.01
 """How much of a slot the drive takes to reach its next level."""
@@ -28,16 +33,15 @@ class Circuit:
 
     def __post_init__(self) -> None:
         # ngspice passes over a name that it does not know, and simulates the circuit as drawn.
-        header = NETLIST.read_text(encoding="utf-8").partition(".subckt")[2].partition("\n\n")[0]
         for name in self.parts:
-            one_of("part", name, re.findall(r"(\w+)=", header))
+            one_of("part", name, DRAWN)
 
     def transfer_curve(self, input_v: Floats, pin: str = "delayed") -> Floats:
         """The settled output for each voltage at one input, with the other grounded."""
         (other,) = set(PINS) - {one_of("pin", pin, PINS)}
         low, high = input_v.min(), input_v.max()
         swept, out = self._run(
-            f"Vswept {pin} 0 0\nVother {other} 0 0", f"dc Vswept {low} {high} {(high - low) / 2000}"
+            f"Vswept {pin} 0 0\nVother {other} 0 0", f"dc Vswept {low} {high} {(high - low) / 4000}"
         )
         return np.interp(input_v, swept, out)
 
@@ -87,3 +91,26 @@ Ereceive delayed 0 far 0 1
             if not (folder / "out.txt").exists():
                 raise InstrumentFault(f"ngspice failed: {done.stderr.strip()[-400:]}")
             return np.loadtxt(folder / "out.txt").T
+
+
+def perturbed_resistors(tolerance: float, seed: int) -> dict[str, float]:
+    """Parts for a `Circuit` whose every resistor is off by up to this share, evenly spread."""
+    rng = np.random.default_rng(seed)
+    return {
+        name: 1e3 * float(value[:-1]) * (1 + tolerance * rng.uniform(-1, 1))
+        for name, value in DRAWN.items()
+        if value.endswith("k")
+    }
+
+
+@cache
+def static_curve(
+    celsius: float = 27.0, tolerance: float = 0.0, seed: int = 0
+) -> tuple[Floats, Floats]:
+    """Volts at the `delayed` pin, every 5 mV over +-10 V, and the settled volts out."""
+    input_v = np.linspace(-CURVE_RANGE_V, CURVE_RANGE_V, 4001)
+    output_v = Circuit(perturbed_resistors(tolerance, seed), celsius=celsius).transfer_curve(
+        input_v
+    )
+    input_v.flags.writeable = output_v.flags.writeable = False
+    return input_v, output_v

@@ -56,6 +56,10 @@ def serve(
     drift_ppm: str | float = Cables.drift_ppm,
     speed: str | float = Cables.speed,
     seed: str = "0",
+    node: str | None = None,
+    celsius: str | float | None = None,
+    node_gain: str | float | None = None,
+    nonlinearity: str | float = 1.0,
 ) -> Iterator[Path]:
     if plant == "node":
         raise BadInput("A generator and a scope cannot close the loop. Use plant=analog-loop.")
@@ -63,11 +67,20 @@ def serve(
         drift_ppm=number("drift_ppm", drift_ppm, -10_000, 10_000),
         speed=number("speed", speed, 1, math.inf),
         seed=int(number("seed", seed, 0, 2**32)),
+        nonlinearity=number("nonlinearity", nonlinearity, 0, 100),
     )
     if plant == "analog-loop" and eta is None:
         # Above 1 a gently driven loop is bistable, and no replay brings it back after a cut.
         eta = "0.7"
-    wired = make_plant(plant, eta=eta, gamma=gamma, delay_s=delay_s)
+    wired = make_plant(
+        plant,
+        eta=eta,
+        gamma=gamma,
+        delay_s=delay_s,
+        node=node,
+        celsius=celsius,
+        node_gain=node_gain,
+    )
     with running(wired, generator, scope, cables) as bench:
         name = f"virtual-visa-{generator}-{scope}-{label(wired)}"
         yield bench.write(folder / f"{name}.toml", top=f'name = "{name}"')

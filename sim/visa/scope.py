@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgrc_hw.device import Floats
+from sim.converters import SCOPE, error_at
 from sim.visa.scpi import Call, Instrument, ScpiError, choice, number, switch
 
 Signal = Callable[[int, Floats], Floats]
@@ -39,6 +40,7 @@ class Scope(Instrument, ABC):
 
     trigger_input: str
     """Where the generator's trigger output is plugged in."""
+    nonlinearity = 1.0
 
     def __init__(self, identity: str, resting: Signal, seed: int = 0) -> None:
         super().__init__(identity, channels=4)
@@ -109,6 +111,7 @@ class Scope(Instrument, ABC):
         per_volt = self.get("probe", channel) / step_v
         spread = math.hypot(NOISE_CODES, FRONT_END_NOISE_V * per_volt)
         codes = volts * per_volt + zero + spread * self._rng.standard_normal(len(index), np.float32)
+        codes += self.nonlinearity * error_at(codes - 128, SCOPE, 8)
         return np.clip(np.rint(codes), 0, 255).astype(np.uint8)
 
     @abstractmethod

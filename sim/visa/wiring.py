@@ -38,6 +38,8 @@ class Cables:
     """How many times faster than real time a burst is over."""
     seed: int = 0
     """Of the scope's noise."""
+    nonlinearity: float = 1.0
+    """A factor on the errors of the scope's converter."""
 
 
 class Wiring:
@@ -45,6 +47,7 @@ class Wiring:
         self.plant, self.cables = plant, cables
         self.generator = Generator(MODELS[one_of("generator", generator, MODELS)], self._play)
         self.scope: Scope = SCOPES[one_of("scope", scope, SCOPES)](self._resting, cables.seed)
+        self.scope.nonlinearity = cables.nonlinearity
         self.bursts = 0
         self.last_drive_v = np.zeros(0)
         """What the plant received during the last burst, one value a sample."""

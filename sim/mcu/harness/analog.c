@@ -1,6 +1,7 @@
 /* simavr's SPI takes 100 us a byte whatever the clock, so the bus is modelled here. The node is
- * T dy/dt = -y + u / (1 + |u|^p), solved exactly between the DAC's changes. */
+ * T dy/dt = -y + response[DAC code], in ADC codes, solved exactly between the DAC's changes. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "harness.h"
@@ -14,7 +15,7 @@ enum { SPI2X = 0x01, SPIF = 0x80, MASTER_MODE_0 = 0x50, SPCR_MODE_BITS = 0x7C };
 #define NEVER UINT64_MAX
 
 static struct analog_options rig;
-static double response[CODES];
+static double response[CODES], adc_error[CODES];
 static double output, target;
 static avr_cycle_count_t solved_to, sample_at = NEVER, shifted_at = NEVER;
 static uint8_t lines = ALL_LINES, adc_bytes, dac_bytes;
@@ -35,6 +36,11 @@ static void solve_to(avr_cycle_count_t cycle)
     solved_to = cycle;
 }
 
+static uint16_t nearest(double codes)
+{
+    return codes < 0 ? 0 : codes > CODES - 1 ? CODES - 1 : (uint16_t)(codes + 0.5);
+}
+
 static double gaussian(void)
 {
     return sqrt(-2 * log(1 - drand48())) * cos(2 * M_PI * drand48());
@@ -47,10 +53,10 @@ static void sample_if_due(void)
         return;
     solve_to(sample_at);
     sample_at = NEVER;
-    double codes = CODES / 2 * (1 + output / rig.adc_range) + rig.offset_codes;
+    double codes = CODES / 2 + output + rig.offset_codes;
     if (rig.noise_codes)
         codes += rig.noise_codes * gaussian();
-    uint16_t code = codes < 0 ? 0 : codes > CODES - 1 ? CODES - 1 : (uint16_t)(codes + 0.5);
+    uint16_t code = nearest(codes + adc_error[nearest(codes)]);
     adc_word = 0xC000 | code << 1 | (code >> 1 & 1);
 }
 
@@ -131,10 +137,13 @@ static uint8_t read_status(avr_t *chip, avr_io_addr_t address, void *unused)
 void analog_attach(struct analog_options options)
 {
     rig = options;
-    for (int code = 0; code < CODES; code++) {
-        double u = (code - CODES / 2) * rig.dac_range / (CODES / 2);
-        response[code] = rig.node_gain * u / (1 + pow(fabs(u), rig.p));
+    FILE *file = fopen(rig.tables, "rb");
+    if (!file || !fread(response, sizeof response, 1, file) ||
+        !fread(adc_error, sizeof adc_error, 1, file)) {
+        fprintf(stderr, "harness: could not read %s\n", rig.tables);
+        exit(2);
     }
+    fclose(file);
     take_register(PORTB, NULL, write_port);
     take_register(DDRB, NULL, write_port);
     take_register(SPDR, read_data, write_data);

@@ -43,12 +43,11 @@ bool chip_halted(void);
 /* Bytes between the variables and the deepest point that the stack has reached. */
 int chip_free_ram(void);
 
-/* analog.c: the SPI bus, both converters and the node. Voltages are in units of the scale s. */
+/* analog.c: the SPI bus, both converters and the node. */
 
 struct analog_options {
-    double time_constant_s, p;
-    double dac_range, adc_range; /* of the node's input, and of its output over its gain */
-    double node_gain;            /* 1, or 0 for a loose wire, or -1 for an inverting stage */
+    const char *tables; /* a file of the doubles that analog_tables() in board.py gives */
+    double time_constant_s;
     double noise_codes, offset_codes; /* at the ADC */
     bool adc_missing;
 };

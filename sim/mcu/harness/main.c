@@ -226,10 +226,7 @@ int main(int count, char **arguments)
     bridge_attach(word("bridge"), option("latency_ms") / 1000, option("error_rate"));
     analog_attach((struct analog_options){
         .time_constant_s = option("time_constant_s"),
-        .p = option("p"),
-        .dac_range = option("dac_range"),
-        .adc_range = option("adc_range"),
-        .node_gain = option("node_gain"),
+        .tables = word("tables"),
         .noise_codes = option("noise_codes"),
         .offset_codes = option("offset_codes"),
         .adc_missing = option("adc_missing"),
