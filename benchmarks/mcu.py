@@ -27,7 +27,7 @@ NODES = 400
 
 def measure_rate(folder: Path, kind: str, channels: int, rate_hz: float) -> None:
     inputs = np.random.default_rng(0).uniform(-1, 1, (STATES // NODES, channels)) / channels
-    with virtual_board(folder) as board, open_bench(board.bench) as device:
+    with virtual_board(folder, nonlinearity=0) as board, open_bench(board.bench) as device:
         device.configure(**OPERATING_POINT, theta=1 / rate_hz / RIG["time_constant_s"])
         began = time.perf_counter()
         recording = acquire(device, inputs, make_mask(NODES, kind, channels=channels))

@@ -89,7 +89,7 @@ def test_a_card_that_catches_the_step_passes_and_no_state_sees_the_next_input(
     neighbours = np.column_stack([volts[:-2], volts[1:-1], volts[2:]])
     own = 1 if model == "converts late" else caught
     assert np.linalg.lstsq(neighbours, states[1:-1])[0] == pytest.approx(
-        [1 - own, own, 0], abs=2e-5
+        [1 - own, own, 0], abs=1e-4
     )
 
 

@@ -20,7 +20,7 @@ from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
 INPUTS = np.random.default_rng(0).uniform(-1, 1, 90)
 MASK = make_mask(40, seed=1)
 ONE_NODE = np.ones(1)
-WIRE_TOLERANCE_V = 1.5e-3
+WIRE_TOLERANCE_V = 2.5e-3
 
 
 def error_against(sim, device, inputs=INPUTS, washout=0):

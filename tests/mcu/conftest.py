@@ -10,12 +10,14 @@ from sim.mcu.build import FIRMWARE
 
 NATIVE = Path(__file__).parent / "native"
 CORE = FIRMWARE / "core"
+STRAIGHT = {"nonlinearity": 0}
+"""Converters without INL, so that the firmware's arithmetic can be checked to a code."""
 
 
 @pytest.fixture(scope="session")
 def shared_board(require_tool, tmp_path_factory):
     require_tool("avr-gcc")
-    with virtual_board(tmp_path_factory.mktemp("mcu")) as board:
+    with virtual_board(tmp_path_factory.mktemp("mcu"), **STRAIGHT) as board:
         yield board
 
 
@@ -30,7 +32,7 @@ def start_board(require_tool, tmp_path):
     """Start a board of the test's own, with the options of `virtual_board`."""
     require_tool("avr-gcc")
     with ExitStack() as boards:
-        yield lambda **options: boards.enter_context(virtual_board(tmp_path, **options))
+        yield lambda **options: boards.enter_context(virtual_board(tmp_path, **STRAIGHT | options))
 
 
 @pytest.fixture(scope="module")

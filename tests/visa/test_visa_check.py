@@ -30,7 +30,7 @@ def test_a_sound_bench_passes_and_its_clocks_are_measured(virtual, scope):
 def test_a_load_that_takes_a_little_of_the_drive(virtual):
     found = findings(virtual(load_ohms=600))
     assert failed(found) == ["drive loopback"]
-    assert "0.92" in found["drive loopback"].detail
+    assert float(found["drive loopback"].detail.split()[3]) == pytest.approx(0.923, abs=0.01)
 
 
 def test_a_missing_cable_is_a_finding_with_its_remedy(virtual):
