@@ -7,7 +7,7 @@ import pytest
 from mgrc_hw import acquire, make_mask, open_bench, open_session
 from mgrc_hw.acquisition import record
 from mgrc_hw.bench import read_bench
-from mgrc_hw.drivers.backends.visa import config
+from mgrc_hw.drivers.backends.visa import player
 from mgrc_hw.drivers.backends.visa.link import Link
 from mgrc_hw.drivers.backends.visa.scope_models import DS1000Z
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
@@ -191,7 +191,7 @@ def test_another_model_is_one_small_class(virtual, monkeypatch):
     bench.wiring.scope.identity = "ACME,SCOPE-4,1,1"
     with pytest.raises(InstrumentFault, match="add the model"):
         through(bench, volts)
-    monkeypatch.setattr(config, "SCOPES", [*config.SCOPES, Rebadged])
+    monkeypatch.setattr(player, "SCOPES", [*player.SCOPES, Rebadged])
     assert_read_back(through(bench, volts), volts)
     assert ":WAV:STAR 50001" in bench.wiring.scope.log
 
