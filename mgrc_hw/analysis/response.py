@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.nonlinearity import mackey_glass
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 
 MAX_LAG_SLOTS = 20
 MOST_EARLY, MOST_LATE = 16, 48
@@ -30,7 +30,9 @@ class Response:
     """The model's share of the variance that the state before leaves open."""
 
 
-def fit_response(masked_input: Floats, states: Floats, settings: Mapping[str, float]) -> Response:
+def fit_response(
+    masked_input: Floats, states: Floats, settings: Mapping[str, float], node: Nonlinearity
+) -> Response:
     """Regress x[n] on x[n-1] and eta f(x[n - delay] + gamma J[n - lag] + bias), at the best lag.
 
     Both arrays have a value a slot. The delayed state is the measured one, so the loop may be
@@ -48,7 +50,7 @@ def fit_response(masked_input: Floats, states: Floats, settings: Mapping[str, fl
 
     def at(lag: int) -> Response:
         drive = delayed + settings["gamma"] * masked_input[slots - lag] + settings["bias"]
-        terms = np.column_stack([settings["eta"] * mackey_glass(settings["p"])(drive), before])
+        terms = np.column_stack([settings["eta"] * node(drive), before])
         weights = np.linalg.lstsq(terms, now)[0]
         explained = 1 - np.var(now - terms @ weights) / open_variance
         gain = weights[0] / max(1 - weights[1], 1e-6)

@@ -4,6 +4,7 @@ A backend is an entry point in the group `mgrc_hw.backends`, named as bench file
 leads to its subclass of `BenchConfig`.
 """
 
+import math
 from abc import abstractmethod
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +20,7 @@ from pydantic import (
 )
 
 from mgrc_hw.device import Device, Finding, Floats, Limits
+from mgrc_hw.errors import BadInput
 from mgrc_hw.physics import nonlinearity
 from mgrc_hw.physics.nonlinearity import Nonlinearity
 
@@ -117,7 +119,9 @@ class NodeTable(Table):
         """In units of x, of which one is `scale_v` volts at the input and at the output."""
         if self.kind == "table":
             return _scaled(self.input_v, self.output_v, scale_v)
-        return nonlinearity.named(self.kind, p or 8.0)
+        if p is None and self.has_p:
+            raise BadInput("p is missing. A Mackey-Glass node needs it.")
+        return nonlinearity.named(self.kind, p or 0.0)
 
 
 _COLUMNS = ("input_v", "output_v")
@@ -136,6 +140,9 @@ def _read_points(path: Path) -> dict[str, Floats]:
 @lru_cache(maxsize=16)
 def _scaled(input_v: tuple[float, ...], output_v: tuple[float, ...], unit: float) -> Nonlinearity:
     return nonlinearity.table(np.divide(input_v, unit), np.divide(output_v, unit))
+
+
+MACKEY_GLASS = NodeTable()
 
 
 class BenchConfig(Table):
@@ -166,4 +173,14 @@ class BenchConfig(Table):
 class LoopConfig(BenchConfig):
     """For a backend that can close a loop round any node."""
 
-    node: NodeTable = NodeTable()
+    node: NodeTable = MACKEY_GLASS
+
+    @model_validator(mode="after")
+    def _the_rig_can_have_this_node(self) -> "LoopConfig":
+        rig = getattr(self, "rig", self)
+        if rig is not self and not hasattr(rig, "p") and not self.node.has_p:
+            raise ValueError("this kind of rig has no loop, so leave out [node]")
+        # Only a real loop states p. In the simulator it is a knob.
+        if hasattr(rig, "p") and math.isinf(self.node.curve(1.0, rig.p).peak):
+            raise ValueError(f"a {self.node.kind} node has no bound, so it can only be simulated")
+        return self

@@ -167,7 +167,9 @@ class Corrected:
             drive = replace(drive, feedback_v=max(drive.feedback_v, details["eta"].achieved * top))
         if drive.feedback and drive.feedback.eta:
             node, eta, theta = self.node(), details["eta"].achieved, details["theta"].achieved
-            loop = replace(drive.feedback, steepest=node.steepest, secant=node.secant)
+            loop = drive.feedback
+            loop = replace(loop, steepest=max(loop.steepest, node.steepest))
+            loop = replace(loop, secant=max(loop.secant, node.secant))
             drive = replace(drive, feedback=replace(loop, eta=eta, theta=theta))
         return Settings(details, drive)
 

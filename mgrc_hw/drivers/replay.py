@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mgrc_hw.device import Chunk, Finding, Floats, Settings
+from mgrc_hw.drivers.backend import NodeTable
 from mgrc_hw.errors import BadInput, InstrumentFault
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 from mgrc_hw.storage.recording import Recording
 
 
@@ -30,6 +33,12 @@ class Replay:
                     f"{value:g}. Replay it with the settings that it was recorded with."
                 )
         return recorded
+
+    def node(self) -> Nonlinearity:
+        bench: Any = self._recording.header.provenance.get("bench", {})
+        table, settings = NodeTable(**bench.get("node", {})), self._recording.settings
+        scale_v = bench.get("rig", bench).get("scale_v", 1.0)
+        return table.curve(scale_v, settings["p"] if table.has_p else None)
 
     @contextmanager
     def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:

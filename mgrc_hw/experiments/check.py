@@ -21,6 +21,7 @@ from mgrc_hw.drivers.probes import (
 )
 from mgrc_hw.errors import InstrumentFault
 from mgrc_hw.masks import make_mask
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.storage.session import open_session
 
@@ -79,7 +80,7 @@ def _identity(info: DeviceInfo) -> Finding:
 
 def _plant_steps(device: GuardedDevice) -> Iterator[Finding]:
     if device.info.backend == "replay":
-        yield from _session_steps(open_session(device.bench))
+        yield from _session_steps(open_session(device.bench), device)
         return
     rig = device if isinstance(device, CalibratedDevice) else None
     for found in _shaker_steps(device) if device.info.plant == "shaker" else _loop_steps(device):
@@ -105,12 +106,15 @@ def _loop_steps(device: GuardedDevice) -> Iterator[Finding]:
         detail = f"A gentle drive clipped {driven.clipped:,} readings."
         yield Finding(LOOPBACK, False, detail, "Widen the input range, or look for excess gain.")
     else:
-        yield from _response(driven.masked_input, driven.states, settings)
-    yield _noise(at_rest.states[NODES * STEPS // 2 :], settings["eta"], device.info.reading.bits)
+        yield from _response(driven.masked_input, driven.states, settings, device.node())
+    states = at_rest.states[NODES * STEPS // 2 :]
+    yield _noise(states, settings["eta"], device.node(), device.info.reading.bits)
 
 
-def _response(masked_input: Floats, states: Floats, settings: Settings) -> Iterator[Finding]:
-    fit = fit_response(masked_input, states, settings)
+def _response(
+    masked_input: Floats, states: Floats, settings: Settings, node: Nonlinearity
+) -> Iterator[Finding]:
+    fit = fit_response(masked_input, states, settings, node)
     if abs(fit.gain) < LEAST_GAIN or fit.explained < 1 - LEAST_EXPLAINED:
         yield Finding(LOOPBACK, False, "The reading does not follow the drive.", WIRING)
         return
@@ -148,9 +152,10 @@ def _loopback(fit: Response, theta: float) -> Finding:
     )
 
 
-def _noise(states: Floats, eta: float, bits: int | None) -> Finding:
+def _noise(states: Floats, eta: float, node: Nonlinearity, bits: int | None) -> Finding:
     allowed = eta * max(MAX_NOISE, 4 / 2**bits if bits else 0)  # a scope has only 8 bits
-    if eta >= 1:
+    gain = eta * abs(float(node.slope(0.0)))
+    if gain >= 1:
         # Such a loop moves by itself, but smoothly. 0.6745 makes a median a standard deviation.
         noise = float(np.median(np.abs(np.diff(states, 2)))) / 0.6745 / math.sqrt(6)
         detail = f"With no drive, x has {noise:.5f} rms of noise from slot to slot."
@@ -158,9 +163,10 @@ def _noise(states: Floats, eta: float, bits: int | None) -> Finding:
     # The loop amplifies both offset and noise, so each is judged as it enters.
     noise, mean = states.std(), states.mean()
     detail = f"With no drive, x is {mean:.4f} with {noise:.5f} rms of noise, at eta = {eta:.2g}."
-    if abs(mean) * (1 - eta) > MAX_OFFSET * eta:
-        return Finding(NOISE, False, detail, "Find the offset: the node should rest at 0 V.")
-    return Finding.judged(NOISE, noise * math.sqrt(1 - eta**2) <= allowed, detail, HUM)
+    if abs(mean - eta * node(mean)) > MAX_OFFSET * eta:
+        remedy = f"Find the offset: at 0 V the node should give {node(0.0):.2g} of its scale."
+        return Finding(NOISE, False, detail, remedy)
+    return Finding.judged(NOISE, noise * math.sqrt(1 - gain**2) <= allowed, detail, HUM)
 
 
 def _shaker_steps(device: GuardedDevice) -> Iterator[Finding]:
@@ -194,7 +200,7 @@ def _shaker_steps(device: GuardedDevice) -> Iterator[Finding]:
     )
 
 
-def _session_steps(recording: Recording) -> Iterator[Finding]:
+def _session_steps(recording: Recording, device: GuardedDevice) -> Iterator[Finding]:
     """A session cannot be driven, but its own drive and states tell of the bench that made it."""
     detail = (
         f"It is {recording.status}, with {recording.steps:,} steps; "
@@ -218,4 +224,4 @@ def _session_steps(recording: Recording) -> Iterator[Finding]:
     inputs = recording.inputs[: len(states)].reshape(len(states), -1)
     masked_input = (inputs @ np.atleast_2d(recording.mask)).ravel()
     if settings["eta"] * settings["gamma"] * masked_input.std() > 0:
-        yield from _response(masked_input, states.ravel(), settings)
+        yield from _response(masked_input, states.ravel(), settings, device.node())

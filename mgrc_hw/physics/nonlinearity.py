@@ -155,7 +155,8 @@ def table(inputs: ArrayLike, outputs: ArrayLike, rows: Sequence[int] = ()) -> No
             "Sort the rows by rising input, with each input once."
         )
     span = float(u[0]), float(u[-1])
-    return Nonlinearity(PchipInterpolator(u, f), span, kind="table", knots=u.tolist())
+    with np.errstate(over="ignore"):  # It divides by slopes, which may be all but 0.
+        return Nonlinearity(PchipInterpolator(u, f), span, kind="table", knots=u.tolist())
 
 
 def _sin2(u: Floats) -> Floats:

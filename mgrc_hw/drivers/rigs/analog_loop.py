@@ -13,25 +13,25 @@ from typing import Literal
 from pydantic import Field, PositiveFloat
 
 from mgrc_hw.device import Channel, Chunk, Drive, Floats, Knob, Setting, Settings
-from mgrc_hw.drivers.backend import MAX_DELAY_SLOTS, Table
+from mgrc_hw.drivers.backend import MACKEY_GLASS, MAX_DELAY_SLOTS, NodeTable, Table
 from mgrc_hw.drivers.player import Player
 from mgrc_hw.drivers.rigs.rig import Rig
 from mgrc_hw.errors import BadInput
-from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P
+from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, Nonlinearity
 
 ETA, GAMMA = Knob("eta", 0, 10, "manual"), Knob("gamma", 0.001, 100, "manual")
 FIRST_DELAY = 100.0
 
 
-class NodeTable(Table):
-    """The Mackey-Glass node, as designed or as `mgrc calibrate` found it."""
+class CircuitTable(Table):
+    """The node's circuit, as designed or as `mgrc calibrate` found it."""
 
-    p: float = Field(ge=MIN_P, le=MAX_P)
+    p: float | None = Field(None, ge=MIN_P, le=MAX_P)
     scale_v: PositiveFloat
     time_constant_s: PositiveFloat
 
 
-class AnalogLoopTable(NodeTable):
+class AnalogLoopTable(CircuitTable):
     kind: Literal["analog-loop"]
     eta: float = Field(ge=ETA.low, le=ETA.high)
     """Where the potentiometer stands now, as for `gamma`."""
@@ -40,12 +40,27 @@ class AnalogLoopTable(NodeTable):
     washout_delays: PositiveFloat = 100.0
     """How many rounds of the loop it takes to forget a cut between two shots."""
 
-    def open(self, player: Player) -> "AnalogLoop":
-        return AnalogLoop(player, self)
+    def open(self, player: Player, node: NodeTable = MACKEY_GLASS) -> "AnalogLoop":
+        return AnalogLoop(player, self, node.curve(self.scale_v, self.p))
 
 
-class AnalogLoop(Rig):
-    def __init__(self, player: Player, table: AnalogLoopTable) -> None:
+class LoopRig(Rig):
+    """A rig with a node. It has the fixed knob p only if its node does."""
+
+    def __init__(
+        self, player: Player, wired_to: str, node: Nonlinearity, knobs: tuple[Knob, ...]
+    ) -> None:
+        knobs = tuple(knob for knob in knobs if knob.name != "p" or node.p)
+        super().__init__(player, wired_to, "mackey-glass", Channel("x", ""), knobs)
+        self._node = node
+        self._details = {"p": Setting(node.p, node.p, "declared")} if node.p else {}
+
+    def node(self) -> Nonlinearity:
+        return self._node
+
+
+class AnalogLoop(LoopRig):
+    def __init__(self, player: Player, table: AnalogLoopTable, node: Nonlinearity) -> None:
         self._table = table
         low = max(0.01, table.delay_s / player.info.max_slot_s)
         high = min(MAX_DELAY_SLOTS, table.delay_s / player.info.min_slot_s)
@@ -57,11 +72,9 @@ class AnalogLoop(Rig):
             )
         fixed = (Knob(name, control="fixed") for name in ("p", "theta"))
         knobs = (ETA, GAMMA, Knob("bias", -10, 10), *fixed, Knob("delay", low, high))
-        super().__init__(player, "an analog loop", "mackey-glass", Channel("x", ""), knobs)
-        self._details = {
-            name: Setting(value, value, "declared")
-            for name, value in (("eta", table.eta), ("gamma", table.gamma), ("p", table.p))
-        }
+        super().__init__(player, "an analog loop", node, knobs)
+        for name, value in (("eta", table.eta), ("gamma", table.gamma)):
+            self._details[name] = Setting(value, value, "declared")
         self.configure(bias=0.0, delay=min(max(FIRST_DELAY, low), high))
 
     def configure(self, **settings: float) -> Settings:

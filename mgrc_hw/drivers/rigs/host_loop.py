@@ -18,13 +18,13 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from mgrc_hw.device import Channel, Chunk, Drive, Floats, Knob, Setting, Settings
-from mgrc_hw.drivers.backend import MAX_DELAY_SLOTS, MAX_THETA
+from mgrc_hw.device import Chunk, Drive, Floats, Knob, Setting, Settings
+from mgrc_hw.drivers.backend import MACKEY_GLASS, MAX_DELAY_SLOTS, MAX_THETA, NodeTable
 from mgrc_hw.drivers.player import BurstPlayer, PlayedCheck, Readings
-from mgrc_hw.drivers.rigs.analog_loop import FIRST_DELAY, NodeTable
-from mgrc_hw.drivers.rigs.rig import Rig, as_chunks, drive_volts
+from mgrc_hw.drivers.rigs.analog_loop import FIRST_DELAY, CircuitTable, LoopRig
+from mgrc_hw.drivers.rigs.rig import as_chunks, drive_volts
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
-from mgrc_hw.physics.nonlinearity import mackey_glass
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 
 LEAD_IN_TIME_CONSTANTS = 12
 """exp(-12) is below one code of a 16-bit converter."""
@@ -34,10 +34,10 @@ CHUNK_S = 0.5
 DEFAULTS = {"eta": 0.9, "gamma": 0.8, "bias": 0.0, "delay": FIRST_DELAY}
 
 
-class HostLoopTable(NodeTable):
+class HostLoopTable(CircuitTable):
     kind: Literal["host-loop"]
     node_gain: float
-    """The node's gain for small, slow signals; negative if it inverts."""
+    """The node's output over its curve's; negative if it inverts."""
     updates_per_time_constant: float = Field(20.0, gt=0, le=1000)
     """How finely the feedback follows the delayed state, if the card is fast enough."""
 
@@ -48,16 +48,16 @@ class HostLoopTable(NodeTable):
             raise ValueError("the gain cannot be 0")
         return gain
 
-    def open(self, player: BurstPlayer) -> "HostLoop":
-        return HostLoop(player, self)
+    def open(self, player: BurstPlayer, node: NodeTable = MACKEY_GLASS) -> "HostLoop":
+        return HostLoop(player, self, node.curve(self.scale_v, self.p))
 
 
-class HostLoop(Rig):
+class HostLoop(LoopRig):
     """A slot is a whole number of updates, each of which is one slot of the player."""
 
     _player: BurstPlayer
 
-    def __init__(self, player: BurstPlayer, table: HostLoopTable) -> None:
+    def __init__(self, player: BurstPlayer, table: HostLoopTable, node: Nonlinearity) -> None:
         self._table = table
         low = max(1e-3, player.info.min_slot_s / table.time_constant_s)
         high = min(MAX_THETA, player.info.max_slot_s / table.time_constant_s)
@@ -74,9 +74,8 @@ class HostLoop(Rig):
             Knob("theta", low, high),
             Knob("delay", 1, MAX_DELAY_SLOTS),
         )
-        super().__init__(player, "a host-closed loop", "mackey-glass", Channel("x", ""), knobs)
+        super().__init__(player, "a host-closed loop", node, knobs)
         self.info = replace(self.info, lookahead=0)
-        self._details = {"p": Setting(table.p, table.p, "declared")}
         self.configure(**DEFAULTS, theta=min(max(0.2, low), high))
 
     def configure(self, **settings: float) -> Settings:
@@ -92,7 +91,7 @@ class HostLoop(Rig):
                 slot_s=details["theta"].achieved * table.time_constant_s,
                 gain_v=table.scale_v * details["gamma"].achieved,
                 offset_v=table.scale_v * details["bias"].achieved,
-                feedback_v=table.scale_v * details["eta"].achieved * mackey_glass(table.p).peak,
+                feedback_v=table.scale_v * details["eta"].achieved * self._node.peak,
             ),
         )
 

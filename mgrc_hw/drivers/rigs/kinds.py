@@ -1,4 +1,7 @@
-"""The `[rig]` tables of a bench file, told apart by `kind`. Each has `open(player) -> Backend`."""
+"""The `[rig]` tables of a bench file, told apart by `kind`.
+
+Each has `open(player, node) -> Backend`, where `node` is the `[node]` table and may be left out.
+"""
 
 from typing import Annotated
 

@@ -34,7 +34,7 @@ class ShakerTable(Table):
     washout_s: PositiveFloat = 5.0
     """How much drive to replay after a cut between two shots."""
 
-    def open(self, player: Player) -> "ShakerRig":
+    def open(self, player: Player, node: object = None) -> "ShakerRig":
         return ShakerRig(player, self)
 
 

@@ -1,5 +1,6 @@
 """The board as a `Device`."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,7 +20,7 @@ from mgrc_hw.device import (
     Setting,
     Settings,
 )
-from mgrc_hw.drivers.backend import BenchConfig
+from mgrc_hw.drivers.backend import LoopConfig
 from mgrc_hw.drivers.backends.mcu import wire
 from mgrc_hw.drivers.backends.mcu.link import Link
 from mgrc_hw.drivers.backends.mcu.plan import (
@@ -37,7 +38,7 @@ from mgrc_hw.drivers.backends.mcu.self_check import check_adc, check_link, check
 from mgrc_hw.drivers.backends.mcu.wire import MID_CODE, Registers
 from mgrc_hw.drivers.drive_check import feedback_of
 from mgrc_hw.errors import InstrumentFault
-from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, mackey_glass
+from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, Nonlinearity
 
 DEFAULTS = {"eta": 0.9, "gamma": 0.8, "bias": 0.0, "theta": 0.2, "delay": 100.0, "raw": 0.0}
 SETTLE_TIME_CONSTANTS = 12
@@ -49,13 +50,13 @@ MAX_BIAS_SHARE = 0.95
 """Of the DAC's range. An input that cancels a larger bias would not fit in 16 bits."""
 
 
-class Config(BenchConfig):
+class Config(LoopConfig):
     port: str = Field(min_length=1)
     time_constant_s: float = Field(ge=10e-6, le=0.1)
     scale_v: PositiveFloat
-    p: float = Field(ge=MIN_P, le=MAX_P)
+    p: float | None = Field(None, ge=MIN_P, le=MAX_P)
     node_gain: PositiveFloat
-    """The node's output over its input, for small signals."""
+    """The node's output over its curve's."""
     dac_range_v: PositiveFloat
     """Volts at the node's input from mid-scale to either end of the DAC's range."""
     adc_range_v: PositiveFloat
@@ -81,6 +82,7 @@ class Config(BenchConfig):
 class Board:
     def __init__(self, config: Config, link: Link) -> None:
         self._config, self._link = config, link
+        self._node = node = config.node.curve(config.scale_v, config.p)
         self._identity = board = link.greet()
         self._capacity = Capacity(board, config.host_latency_s, config.time_constant_s)
         self._scaling = scaling = Scaling(
@@ -102,7 +104,7 @@ class Board:
                 Knob("eta", 0, scaling.eta(INT16_MAX)),
                 Knob("gamma", 0, 100),
                 Knob("bias", -max_bias, max_bias),
-                Knob("p", config.p, config.p, "fixed"),
+                *([Knob("p", node.p, node.p, "fixed")] if node.p else []),
                 Knob("theta", theta(board.tick_cycles), theta(MAX_TICK_CYCLES)),
                 Knob("delay", board.least_delay, longest_delay),
                 Knob("hold", 1, 1, "fixed", whole=True),
@@ -144,19 +146,27 @@ class Board:
         # The roundings of reading, mask, input and code add up to less than this.
         eta = scaling.eta(registers.feedback)
         rounding = 2 * scaling.dac_step + eta * scaling.adc_step
-        node = mackey_glass(config.p)
+        node, peak = self._node, self._node.peak
         errors = scaling.adc_step * self._misread_codes, scaling.dac_step * ROUNDING_CODES
         feedback = feedback_of(node, eta, read_back["theta"], config.scale_v, *errors)
+        reach = self.info.limits.max_drive_v / config.scale_v
+        if not (node.periodic or node.span[0] <= -reach <= reach <= node.span[1]):
+            # Nothing is known of a real node beyond its table, except what the ADC can read.
+            peak = max(peak, MID_CODE * scaling.adc_step)
+            feedback = replace(feedback, steepest=math.inf, secant=math.inf)
         return Settings(
             details,
             Drive(
                 slot_s=registers.tick_cycles / self._identity.clock_hz,
                 gain_v=config.scale_v * read_back["gamma"],
                 offset_v=config.scale_v * read_back["bias"],
-                feedback_v=config.scale_v * (eta * node.peak + rounding),
+                feedback_v=config.scale_v * (eta * peak + rounding),
                 feedback=replace(feedback, parks_at_once=True),
             ),
         )
+
+    def node(self) -> Nonlinearity:
+        return self._node
 
     @contextmanager
     def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:

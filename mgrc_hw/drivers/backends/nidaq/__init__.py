@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
-from mgrc_hw.drivers.backend import Backend, BenchConfig, Table
+from mgrc_hw.drivers.backend import Backend, LoopConfig, Table
 from mgrc_hw.drivers.locks import THIS_COMPUTER, hosts
 from mgrc_hw.drivers.rigs.kinds import BurstRigTable
 from mgrc_hw.errors import import_extra
@@ -73,7 +73,7 @@ def device_of(channel: str) -> str:
     return channel.partition("/")[0]
 
 
-class Config(BenchConfig):
+class Config(LoopConfig):
     card: CardTable
     rig: BurstRigTable
 
@@ -93,6 +93,6 @@ class Config(BenchConfig):
         with ExitStack() as undo:
             link = Link(self.card)
             undo.callback(link.close)
-            rig = self.rig.open(DaqPlayer(Card(link, self.card, self.limits.limits())))
+            rig = self.rig.open(DaqPlayer(Card(link, self.card, self.limits.limits())), self.node)
             undo.pop_all()
         return rig

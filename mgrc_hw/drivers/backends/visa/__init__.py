@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from mgrc_hw.drivers.backend import Backend, BenchConfig, Table
+from mgrc_hw.drivers.backend import Backend, LoopConfig, Table
 from mgrc_hw.drivers.locks import hosts
 from mgrc_hw.drivers.rigs.kinds import RigTable
 from mgrc_hw.errors import BadInput
@@ -59,7 +59,7 @@ class ShotsTable(Table):
     """Go on when the plant does not come back to the same state after a cut."""
 
 
-class Config(BenchConfig):
+class Config(LoopConfig):
     library: Literal["ivi", "py"] | None = None
     """By default a maker's VISA library if one is installed, else PyVISA-py."""
     timeout_s: float = Field(10.0, ge=0.1, le=600)
@@ -78,7 +78,7 @@ class Config(BenchConfig):
         from mgrc_hw.drivers.backends.visa.player import open_player
 
         with ExitStack() as undo:
-            backend = self.rig.open(open_player(self, undo))
+            backend = self.rig.open(open_player(self, undo), self.node)
             undo.pop_all()
         return backend
 
