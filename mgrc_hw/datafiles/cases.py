@@ -87,10 +87,16 @@ def _column(table: Table, wanted: str | None, usual: re.Pattern[str]) -> Column 
     if wanted is not None:
         return None if wanted == "none" else table.find(wanted)
     found = [column for column in table.columns if usual.fullmatch(folded(column.heading))]
-    if len(found) > 1:
-        keyword = option("case" if usual is _CASE_NAME else "label", "COLUMN")
-        raise BadInput(f"Choose between these columns with {keyword}: {listing(found)}.")
-    return found[0] if found else None
+    return _only(found, "case" if usual is _CASE_NAME else "label")
+
+
+def _only(candidates: Sequence[Column], what: str = "label") -> Column | None:
+    if len(candidates) > 1:
+        raise BadInput(
+            f"The {what} could be in any of: {listing(candidates)}. Pass {option(what, 'COLUMN')} "
+            f"or {option(what, 'none')}. If each row is one step, {option('case')} names its case."
+        )
+    return candidates[0] if candidates else None
 
 
 def _texts(table: Table, column: Column) -> list[str]:
@@ -123,16 +129,6 @@ def _unnamed_ids(table: Table, labels: Column | None) -> Column | None:
     return first if counted else None
 
 
-def _only(candidates: Sequence[Column]) -> Column | None:
-    if len(candidates) > 1:
-        raise BadInput(
-            f"The labels could be in any of: {listing(candidates)}. Pass "
-            f"{option('label', 'COLUMN')} or {option('label', 'none')}. If each row is one step "
-            f"of a case, pass {option('case', 'COLUMN')} too."
-        )
-    return candidates[0] if candidates else None
-
-
 def _from_long(
     table: Table, ids: Column, labels: Column | None, wanted: Sequence[str], options: Options
 ) -> Cases:
@@ -141,15 +137,10 @@ def _from_long(
     for sample, name in enumerate(_texts(table, ids)):
         members.setdefault(name, []).append(sample)
     groups = {name: np.array(samples) for name, samples in members.items()}
-    names = None if labels is None else _case_labels(table, labels, groups)
-    channels = _channels(table, (ids, labels), wanted)
-    notes = list(table.notes)
-    timed = time_columns(table)
-    clocks = [
-        column
-        for column in _channels(table, (ids, labels), ())
-        if column in timed or _orders_steps(column, groups.values())
-    ]
+    names = None if labels is None else list(_case_labels(table, labels, groups))
+    channels, notes, timed = _channels(table, (ids, labels), wanted), [], time_columns(table)
+    numeric = _channels(table, (ids, labels), ())
+    clocks = [c for c in numeric if c in timed or _orders_steps(c, groups.values())]
     if clocks and not wanted and len(clocks) < len(channels):
         channels = [column for column in channels if column not in clocks]
         notes.append(f"Time and step numbers are not channels: {listing(clocks)}.")
@@ -158,19 +149,18 @@ def _from_long(
     table.check(channels)
     values = np.column_stack([column.values for column in channels])
     cases = [values[rows] for rows in groups.values()]
-    return Cases(cases, names, [c.name for c in channels], notes, list(groups))
+    return Cases(cases, names, [c.name for c in channels], [*table.notes, *notes], list(groups))
 
 
-def _case_labels(table: Table, labels: Column, groups: Mapping[str, Rows]) -> list[str]:
+def _case_labels(table: Table, labels: Column, groups: Mapping[str, Rows]) -> Iterable[str]:
     texts = _texts(table, labels)
-    classes = list(map(_class_of, texts))
-    for case, rows in groups.items():
-        if (other := next((n for n in rows if classes[n] != classes[rows[0]]), None)) is not None:
+    for case, (first, *rest) in groups.items():
+        if odd := [n for n in rest if _class_of(texts[n]) != _class_of(texts[first])]:
             raise BadInput(
-                f"Row {table.row(other)} labels case {case} {texts[other]!r}, but row "
-                f"{table.row(rows[0])} labels it {texts[rows[0]]!r}. Give each case its own id."
+                f"Row {table.row(odd[0])} labels case {case} {texts[odd[0]]!r}, but row "
+                f"{table.row(first)} labels it {texts[first]!r}. Give each case its own id."
             )
-    return [mode(texts[n] for n in rows) for rows in groups.values()]
+        yield mode(texts[n] for n in (first, *rest))
 
 
 def _in_order(table: Table, clock: Column, case: str, rows: Rows) -> Rows:
@@ -206,7 +196,7 @@ def _unnamed_labels(table: Table, ids: Column | None) -> Column | None:
     # Where the steps are headed x1, x2..., the labels are not headed like them.
     stem = re.sub(r"\d", "", others[len(others) // 2].heading)
     ends = [
-        c for c in (others[0], others[-1]) if not c.heading or re.sub(r"\d", "", c.heading) != stem
+        c for c in (others[0], others[-1]) if re.sub(r"\d", "", c.heading) != stem or not c.heading
     ]
     return _only([column for column in ends if could_label(column)])
 
@@ -225,9 +215,7 @@ def _from_wide(
         )
     present = {column.number for column in table.columns}
     if not wanted and (holes := set(range(steps[0].number, steps[-1].number)) - present):
-        raise BadInput(
-            f"Column {min(holes)} is blank, so every case lacks a step. Fill or drop it."
-        )
+        raise BadInput(f"Column {min(holes)} is blank, so each case lacks a step. Fill or drop it.")
     numbered = [re.fullmatch(r"(\D*)(\d+)", column.heading) for column in steps]
     if not wanted and all(numbered) and len({name[1] for name in numbered if name}) == 1:
         steps.sort(key=lambda column: int(re.sub(r"\D", "", column.heading)))
@@ -243,16 +231,14 @@ def _from_arrays(
     variables: arrays.Variables, label: str | None, wanted: Sequence[str], options: Options
 ) -> Cases:
     """X as (cases, steps), as (cases, steps, channels) or the reverse, or as a cell array."""
-    if options.variable:
-        name = arrays.find_variables(variables, options.variable)[0]
-    elif len(found := [n for n in variables if folded(n) in ("x", "", "data", "cases")]) == 1:
-        name = found[0]
-    else:
+    found = [name for name in variables if folded(name) in ("x", "", "data", "cases")]
+    found = arrays.find_variables(variables, options.variable) if options.variable else found
+    if len(found) != 1:
         raise BadInput(
             f"Name the array of cases with {reading(variable='NAME')}, and their labels with "
             f"{option('label', 'NAME')}. It has: {arrays.describe(variables)}."
         )
-    x, notes = variables[name], []
+    x, notes = variables[name := found[0]], []
     if x.dtype.kind not in "biufO" or x.ndim not in ((1,) if x.dtype == object else (2, 3)):
         raise BadInput(f"{name or 'The array'} is {x.shape}; save (cases, steps, channels).")
     cases = [np.asarray(case, dtype=np.float64).reshape(len(case), -1) for case in x]
@@ -269,22 +255,15 @@ def _from_arrays(
     channels = [Table(channels).find(column) for column in wanted] or channels
     picked = [channel.number - 1 for channel in channels]
     cases = [_unpadded(c[:, picked], f"Case {n} of {name or 'X'}") for n, c in enumerate(cases, 1)]
-    labels = _array_labels(variables, label, len(cases))
-    return Cases(cases, labels, [channel.name for channel in channels], notes)
-
-
-def _array_labels(variables: arrays.Variables, label: str | None, count: int) -> list[str] | None:
     usual = (n for n in variables if folded(n) == "y" or _LABEL_NAME.fullmatch(folded(n)))
-    name = label or next(usual, "none")
-    if name == "none":
-        return None
-    y = np.atleast_1d(variables[arrays.find_variables(variables, name)[0]].squeeze())
-    if y.shape != (count,):
-        raise BadInput(f"There are {count} cases, but {name} is {y.shape}. Give one label a case.")
-    labels = [_label_text(value) for value in y.tolist()]
-    if "nan" in labels:
-        raise BadInput(f"Case {labels.index('nan') + 1} has NaN for a label. Label or drop it.")
-    return labels
+    labels = None
+    if (name := label or next(usual, "none")) != "none":
+        y = np.atleast_1d(variables[arrays.find_variables(variables, name)[0]].squeeze())
+        if y.shape != (len(x),):
+            raise BadInput(f"There are {len(x)} cases, but {name} is {y.shape}. Give each a label.")
+        if "nan" in (labels := [_label_text(value) for value in y.tolist()]):
+            raise BadInput(f"Case {labels.index('nan') + 1} has NaN for a label. Label or drop it.")
+    return Cases(cases, labels, [channel.name for channel in channels], notes)
 
 
 def _label_text(value: Any) -> str:

@@ -53,7 +53,7 @@ _MISSING = re.compile(
 _NUMBER = {
     decimal: re.compile(
         rf"([-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d+)(?:[{decimal}]\d+)?"
-        rf"|[{decimal}]\d+|\d+\.(?!\d))(?:[eEdD][-+]?\d+)?|[-+]?(?i:inf(?:inity)?)) ?(\D\S*)?"
+        rf"|[{decimal}]\d+|\d+\.(?!\d))(?:[eEdD][-+]?\d+)?|[-+]?(?i:inf(?:inity)?)) ?([^\d.]\S*)?"
     )
     for decimal, group in (".,", ",.")
 }

@@ -16,7 +16,7 @@ from mgrc_hw.errors import BadInput
 _DAY_S = 86400.0
 _NO_UNIT = ("", "-", "unit", "Sequence")
 _PARTS = {1e-3: "milliseconds", 1e-6: "microseconds", 1e-9: "nanoseconds"}
-_FRACTION = re.compile(r"frac(?:t\w*)?[ _.]*s|sub[ _-]?s", re.IGNORECASE)
+_FRACTION = re.compile(r"frac(?:t\w*)?[ _.(]*[mun]?s|sub[ _-]?s", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +67,15 @@ def find_clocks(table: Table, options: Options) -> list[Clock]:
 def _with_fraction(table: Table, clocks: list[Clock]) -> list[Clock]:
     """Where stamps are whole seconds, add the rest of the second from the column that holds it."""
     for column in table.columns if clocks else ():
-        scale = 1 if _FRACTION.match(column.heading) else seconds_in(column.heading.strip("()[]"))
-        if not scale or not ((rest := column.values * scale) >= 0).all() or rest.max() >= 1:
+        name, named = split_unit(column.heading)[0], _FRACTION.match(column.heading)
+        unit = column.unit if named or is_time_name(name) else column.heading.strip("()[]")
+        scale = seconds_in(unit) or seconds_in(name) or bool(named)
+        if not (named or 0 < scale < 1) or not (np.floor(rest := column.values * scale) == 0).all():
             continue
         others = [clock for clock in clocks if clock.column is not column]
         whole = [clock for clock in others if not clock.counts and not (clock.ticks % 1).any()]
         # A short record's elapsed milliseconds rise throughout, where a fraction starts again.
-        if whole and (scale == 1 or (np.diff(rest) <= 0).any() or not np.ptp(whole[0].ticks)):
+        if whole and (named or (np.diff(rest) <= 0).any() or not np.ptp(whole[0].ticks)):
             best = max(whole, key=lambda clock: len(np.unique(clock.ticks)))
             return [replace(best, ticks=best.ticks + rest), *others, Clock(column, rest)]
     return clocks

@@ -214,8 +214,9 @@ def _headings(
     units_at = next((n for n, found in enumerate(are_units) if found), None)
     names = block[0 if units_at is None else units_at + 1] if block else []
     units = [] if units_at is None else block[units_at]
-    if len(above) > 3 and above[0][0] == "TOA5":  # Campbell's format fixes these rows.
-        names, units = above[1:3]
+    for over, under in pairwise([row for row in above if any(row)][-3:]):
+        if {"TS", "RN"} & set(map(str.upper, under)) and "TIMESTAMP" in map(str.upper, over):
+            names, units = over, under  # Campbell's loggers give time and record a code for a unit.
     # R writes row numbers before its rows, but nothing above them.
     numbered = [row[0] for row in first] == ["1", "2", "3"]
     if names and numbered and not names[data[-1]] and not is_index_name(names[0]):
@@ -317,10 +318,8 @@ def with_settings(
         for at, name in _by_channel(rows, _NAME_KEY, len(columns)):
             columns[at] = replace(columns[at], stand_in=name)
     if len(above) > 1 or (above and not headed):
-        notes.append(
-            f"Rows 1-{table.row(0) - 1} are taken as titles or headings; "
-            f"{reading(first_row='N')} starts the data elsewhere."
-        )
+        remedy = f"{reading(first_row='N')} starts the data elsewhere"
+        notes.append(f"What is above row {table.row(0)} is taken as titles or headings; {remedy}.")
     if headed and (bare := [c for c in columns if not c.heading and c.number - 1 in layout.data]):
         notes.append(f"There are fewer headings than columns; none is over: {listing(bare)}.")
     filled = {column.number - 1 for column in columns}

@@ -30,7 +30,7 @@ _CHOICES = {
 }
 _CHECKS: dict[str, tuple[Any, Any, str]] = {
     "time_unit": (str, cells.seconds_in, "a unit of time such as s, ms, us, ns, min, h or d"),
-    "encoding": (str.lower, search_function, "an encoding such as utf-8, cp1252 or gb18030"),
+    "encoding": (lambda e: e.lower().removesuffix("-sig"), search_function, "a name like cp1250"),
     "first_row": (int, lambda row: row > 0, "a row number, from 1"),
     "missing": (float, lambda _: True, "a number"),
     "interval_s": (float, lambda seconds: 0 < seconds < np.inf, "a number above zero"),

@@ -32,7 +32,7 @@ _STAMPED = re.compile(
 """The time that a terminal puts before each line, where it is not parted as the cells are."""
 _KEY = r"[^\W\d][^:=,;\t\n]{0,40}?"
 _VALUE = r" *[:=] *([-+.\w%°/^]+(?:,\d\w*)?(?: [^\s\d,;:=|][^\s,;:=|]*(?= *[,;\t|]|$))?)"
-_PAIR = re.compile(rf"({_KEY}){_VALUE}([,;|\s]+|$)")
+_PAIR = re.compile(rf"({_KEY}){_VALUE}(?:[,;|\s]+|$)")
 
 
 def decode(path: Path, encoding: str | None = None) -> tuple[str, str]:
@@ -91,13 +91,16 @@ def _read_stamped(text: str, options: Options) -> Table:
 
 def _pairs_of(line: str) -> dict[str, str]:
     """The values in a line such as `a:1,b:2`; none unless it is nothing but names and values."""
-    pairs, at, gap, line = {}, 0, "", line.strip().removeprefix(">")
+    pairs, at, line = {}, 0, _with_units_joined(line).strip().removeprefix(">")
     while pair := _PAIR.match(line, at):
-        first, *rest = pair[1].split()
-        if set(gap) == {" "} and rest and is_unit(first) and not is_unit(rest[0].strip("()[]")):
-            return {}  # In 't: 5 ms a: 1', ms may end one value or begin the next name.
-        pairs[pair[1]], at, gap = pair[2], pair.end(), pair[3]
+        pairs[pair[1]], at = pair[2], pair.end()
     return pairs if at == len(line) and not _has_doubtful_comma(line, list(pairs)) else {}
+
+
+def _with_units_joined(text: str) -> str:
+    """In 't: 5 ms a: 1', ms ends the value and does not begin the next name."""
+    spaced = r"(?<=\d) ([^\s:=,;]+)(?= +[^\W\d])"
+    return re.sub(spaced, lambda m: m[1] if is_unit(m[1]) else m[0], text.replace("\xa0", " "))
 
 
 def _has_doubtful_comma(line: str, keys: Sequence[str]) -> bool:
@@ -107,7 +110,7 @@ def _has_doubtful_comma(line: str, keys: Sequence[str]) -> bool:
 
 def _read_keyed(text: str, usual: dict[str, str], options: Options) -> Table:
     """A column for each name. Any other line keeps its place, as text."""
-    keys, lines = list(usual), text.split("\n")
+    keys, lines = list(usual), _with_units_joined(text).split("\n")
     pairs = r"[,;|\s]+".join(re.escape(key) + _VALUE for key in keys)
     pattern = re.compile(rf"[\s>]*{pairs}[,;|\t ]*")
     # Whatever follows a number is its unit, as in 23.5C. The common ones are read from each cell.

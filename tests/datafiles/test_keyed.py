@@ -17,6 +17,7 @@ PRINTED = {
     "decimal commas": (commas(rows("ms:{ms};a:{a};b:{b}")), AB),
     "micropython": (rows("t_ms={ms}\tLoad cell={a}"), ["Load cell"]),
     "percent and units": (rows("t: {ms} ms, a: {a}%, b: {b}N"), AB),
+    "units between spaces": (rows("t: {ms} ms a: {a} % b:\xa0{b} N"), AB),
     "units of any kind": (rows("ms={ms} | a={a}C | b={b} m/s^2"), AB),
     "arduino's time stamps": ("Ready\n" + rows("10:00:{s:06.3f} -> a:{a},b:{b}"), AB),
     "a terminal's time stamps": (rows("[2024-01-02 10:00:{s:06.3f}] a={a} b={b}"), AB),

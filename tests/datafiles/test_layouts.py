@@ -123,7 +123,9 @@ def test_a_sheet_with_whole_lines_in_its_first_column_is_split(tmp_path):
     np.testing.assert_array_equal(read_signal(tmp_path / "data.xlsx").select(AB), np.c_[A, B])
 
 
-@pytest.mark.parametrize("last", ["0.0", "0.06,1", "0.06,1.250,", "0.06,1.250,-", "0.06,1.250,2.5"])
+@pytest.mark.parametrize(
+    "last", ["0.", "0.0", "0.06,1", "0.06,1.250,", "0.06,1.250,-", "0.06,1.250,2.5"]
+)
 def test_a_last_line_cut_short_is_left_out(read, last):
     signal = read("t,a,b\n" + rows("{s},{a:.3f},{b:.4e}") + last)
     assert_is_the_record(signal, AB)

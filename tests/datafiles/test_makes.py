@@ -178,6 +178,11 @@ MAKES = {
         + rows('"2020-01-02 10:00:{s:06.3f}",{n},{a}'),
         ["a"],
     ),
+    "campbell, under a title": (
+        'Run 4\nTOA5,rig\nTIMESTAMP,RECORD,a,b\nTS,RN,W/m^2,arb\n,,Avg,Smp\n'
+        + rows('2020-01-02 10:00:{s:06.3f},{n},{a},{b}'),
+        AB,
+    ),
     "russian": ("Время (мс);Напряжение;Ток\n" + rows("{ms};{a};{b}"), ["Напряжение", "Ток"]),
     "arduino millis": ("Starting...\nmillis,a,b\n" + rows("{ms},{a},{b}"), AB),
     "ltspice": ("time\tV(in)\tV(out)\n" + rows("{s:e}\t{a:e}\t{b:e}"), ["V(in)", "V(out)"]),

@@ -170,3 +170,9 @@ def test_a_first_row_of_nan_can_be_skipped():
     signal = read_signal("a.mat", first_row=2)
     np.testing.assert_array_equal(signal.select(signal.matching(["s_*"])), states[1:])
     assert signal.row(0) == 2
+
+
+def test_tables_that_start_at_different_times_are_not_put_side_by_side(saved_as):
+    path = saved_as(one=pd.DataFrame({"t": T, "a": A}), two=pd.DataFrame({"t": T + 1, "b": B}))
+    with pytest.raises(BadInput, match="different rates or starts"):
+        read_signal(path)

@@ -145,6 +145,7 @@ def test_every_dropped_sample_is_found_through_jitter(step, dropped, jitter):
     [
         ("Index,v,Date,Time,Fractional Seconds", "{n},{v},05/26/2024,10:00:{s:02},.{ms:03}"),
         ("No,Date,Time,us,v", "{n},2024/1/24,10:00:{s:02},{ms}000,{v}"),
+        ("Date,Time,Time (ms),v", "2024/1/24,10:00:{s:02},{ms},{v}"),
         ("Time,ms,v", "2024/1/24 10:00:{s:02},{ms},{v}"),
         ("v,Seconds,Fractional Seconds", "{v},17000000{s:02},0.{ms:03}"),
         ("secs,nsecs,v", "17000000{s:02},{ms}000000,{v}"),
