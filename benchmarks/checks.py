@@ -38,7 +38,7 @@ POINTS = {
     "usual": {"eta": 0.65, "gamma": 1.0, "bias": 0.1, "theta": 2.5},
     "narma10": {"eta": 0.75, "gamma": 0.1, "bias": 0.945, "theta": 1.5},
     "tiny gamma": {"eta": 1.25, "gamma": 0.005, "bias": 0.035, "theta": 6.0},
-    "saturated": {"eta": 0.5, "gamma": 1.1, "bias": 0.9, "theta": 1.0},
+    "saturated": {"eta": 0.5, "gamma": 1.05, "bias": 0.9, "theta": 1.0},
     "chaotic": {"eta": 1.8, "gamma": 0.05, "bias": 0.0, "theta": 0.3},
 }
 SHAPES = ("random", "smooth", "three tones", "stairs", "idle stretches", "constant")

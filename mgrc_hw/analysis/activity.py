@@ -13,7 +13,7 @@ BLOCK, WINDOW = 32, 1 << 14
 """The least slots in a block, which is whole steps, and in the blocks that are taken at once."""
 COLLAPSE = 200.0
 """The factor by which a reading's motion, a mean square, must fall to count as silence."""
-TWINS, TWIN_DISTANCE = 8, 0.25
+TWINS, TWIN_DISTANCE = 8, 0.1
 """How many blocks with the same drive must have been answered, and how far, as a share of the
 drive's rms motion, theirs may differ."""
 TINY = 1e-20
@@ -80,10 +80,13 @@ class Activity:
             strong = max(push[start:stop].mean() / 4, 1e4 * TINY)
             start += _cut(motion[start:stop], float(np.median(motion[start:stop])))
             driven = start + np.flatnonzero(push[start:stop] >= strong)
-            verdicts = []
+            # A steady drive may hold a loop in quite another state than one that is nearly equal.
+            quartiles = np.quantile(drives[starts[stretch] : stop], [0.25, 0.75], axis=0)
+            variety, verdicts = np.ptp(quartiles, axis=0).max() + math.sqrt(TINY), []
             for block in driven[:: len(driven) // SAMPLED_BLOCKS + 1]:
                 distance = np.abs(drives[:start] - drives[block]).max(axis=1)
-                twins = motion[:start][distance < TWIN_DISTANCE * drives[block, 1]][-needed:]
+                near = distance < min(TWIN_DISTANCE * drives[block, 1], variety)
+                twins = motion[:start][near][-needed:]
                 if len(twins) == needed:
                     verdicts.append(np.quantile(twins, 0.25) > COLLAPSE * motion[block])
             if sum(verdicts) >= max(2, len(verdicts) / 2):
