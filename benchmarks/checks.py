@@ -70,7 +70,7 @@ def inputs_of(shape: str, steps: int, rng: np.random.Generator) -> Floats:
         "random": noise,
         "smooth": np.sin(rng.uniform(1, 3) * turns + rng.uniform(0, 7)),
         "three tones": np.mean([np.sin(rng.uniform(3, 30) * turns) for _ in range(3)], axis=0),
-        "stairs": noise[np.arange(steps) * 6 // steps],
+        "stairs": np.resize(noise, 6)[np.arange(steps) * 6 // steps],
         "idle stretches": noise * (np.sin(3 * turns + rng.uniform(0, 7)) > 0.5),
         "constant": np.full(steps, rng.uniform(0.5, 1)),
     }[shape]

@@ -70,8 +70,8 @@ def named_steps(fault):
 @pytest.mark.parametrize(
     ("plant", "eta", "options"),
     [
-        ("analog-loop", 0.7, {"lag": 0}),
-        ("analog-loop", 2.2, {"lag": 0}),
+        ("analog-loop", 0.7, {"lag": 0, "lag_samples": 1}),
+        ("analog-loop", 2.2, {"lag": 0, "lag_samples": 1}),
         ("analog-loop", 0.7, {"lag_samples": 2}),
         ("analog-loop", 0.7, {"lag_samples": 6}),
         ("node", None, {"lag_samples": 2}),
@@ -90,7 +90,7 @@ def test_a_rig_that_sees_the_future_is_refused_whatever_the_input(wired, plant, 
 
 
 def test_every_command_refuses_a_card_that_reads_late(mgrc, wired, write_table, rng):
-    bench = wired(AnalogLoop(0.7), lag=0)
+    bench = wired(AnalogLoop(0.7), lag_samples=2)
     data = write_table("noise.csv", y=rng.normal(size=600))
     for command in (("run", "forecast", "--data", data), ("calibrate",), ("check",)):
         outcome = mgrc(*command, "--bench", bench)
@@ -100,9 +100,17 @@ def test_every_command_refuses_a_card_that_reads_late(mgrc, wired, write_table, 
         assert not calibrations.history(device.rig)
 
 
+def test_white_noise_cannot_be_forecast_on_a_card_with_no_lag(wired, rng):
+    inputs = rng.uniform(-1, 1, 600)
+    with open_bench(wired(AnalogLoop(0.7), lag=0)) as device:
+        states = acquire(device, inputs, MASK).states
+    weights = np.linalg.lstsq(states[:400], inputs[1:401])[0]
+    assert np.std(states[400:-1] @ weights - inputs[401:]) > 0.9 * inputs.std()
+
+
 def test_the_contract_fails_a_card_that_reads_late(wired):
     contract = DeviceContract()
-    with open_bench(wired(AnalogLoop(0.7), lag=0)) as device, pytest.raises(AssertionError):
+    with open_bench(wired(AnalogLoop(0.7), lag_samples=2)) as device, pytest.raises(AssertionError):
         contract.test_no_state_depends_on_a_later_input(device, INPUTS[:120, None], MASK[None])
 
 
