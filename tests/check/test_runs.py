@@ -95,7 +95,7 @@ def test_every_command_refuses_a_card_that_reads_late(mgrc, wired, write_table, 
     for command in (("run", "forecast", "--data", data), ("calibrate",), ("check",)):
         outcome = mgrc(*command, "--bench", bench)
         assert outcome.status == 3
-        assert "later input" in outcome.stderr
+        assert "card.lag_samples" in outcome.stderr
     with open_bench(bench) as device:
         assert not calibrations.history(device.rig)
 
