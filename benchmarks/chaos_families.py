@@ -53,7 +53,16 @@ def flow(rate: Law, period: float, parameter: Span, noise: Span = (0, 0), seen: 
         keep = rng.choice([0, np.exp(-h * 2 * pi / period / rng.uniform(0.2, 1))])
         force = signal.lfilter([1 - keep], [1, -keep], force)
         start, p = tuple(rng.uniform(0.05, 0.15, 3)), rng.uniform(*parameter)
-        return _integrate(_compiled(rate), start, p, h, steps, force)[settling:, rng.choice(seen)]
+        run = _compiled(rate)
+        states = _integrate(run, start, p, h, steps, force)[settling:]
+        if not any(noise):  # a range of chaos has periodic windows, where a small gap stays small
+            calm = np.zeros(round(100 * period / h))
+            a, b = (
+                _integrate(run, tuple(states[-1] + gap), p, h, steps, calm) for gap in (0, 1e-9)
+            )
+            if np.abs(a - b).max() < 1e-9 * np.exp(0.05 * 100):
+                return family(rng, n, per)
+        return states[:, rng.choice(seen)]
 
     return family
 
@@ -62,15 +71,15 @@ def iterated(step: Law, parameter: Span, noise: Span = (0, 0)) -> Law:
     """x of (x, y) -> step(x, y, p, u), where u is white noise. A chaotic one must stretch."""
 
     def family(rng: Random, n: int, per: float) -> Floats:
-        p, (x, y), stretch = rng.uniform(*parameter), rng.uniform(0.1, 0.2, 2), 0.0
-        series: list[float] = []
+        p, (x, y), series, stretch = rng.uniform(*parameter), rng.uniform(0.1, 0.2, 2), [], []
         gap = np.array([1e-8, 0])
         for u in rng.normal(0, rng.uniform(*noise), 300 + round(8 * n / per)):
             gap = np.subtract(step(x + gap[0], y + gap[1], p, u), after := step(x, y, p, u))
             size = max(np.hypot(*gap) / 1e-8, 1e-9)
-            (x, y), gap, stretch = after, gap / size, stretch + np.log(size) * (len(series) > 300)
+            (x, y), gap = after, gap / size
             series.append(x)
-        chaotic = stretch / (len(series) - 300) > 0.05
+            stretch.append(np.log(size))
+        chaotic = np.mean(stretch[-200:]) > 0.05  # to the end, and not only in a transient
         return np.array(series[300:]) if chaotic != any(noise) else family(rng, n, per)
 
     return family

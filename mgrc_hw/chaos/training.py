@@ -149,7 +149,7 @@ def _read(
     channels = signal.select(columns or signal.numbers).T
     for samples in channels:
         verdict = judge_record(samples, signal.sample_interval_s)
-        if verdict.verdict == "undecided":
+        if verdict.verdict == "undecided" and not verdict.evidence:  # mere doubt is no bar
             raise BadInput(f"{path} cannot be trained on. {verdict.reason}")
     return [_Labelled(path, label, samples, signal.sample_interval_s) for samples in channels]
 

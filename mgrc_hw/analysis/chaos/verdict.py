@@ -19,17 +19,15 @@ from mgrc_hw.analysis.chaos.determinism import (
 )
 from mgrc_hw.analysis.chaos.forecast import LONG_CYCLES, forecast
 from mgrc_hw.analysis.chaos.lines import without_harmonics
-from mgrc_hw.analysis.chaos.lookalikes import (
-    has_lone_jump,
-    is_one_tone,
-    is_two_tones,
-    phase_modulation,
-)
 from mgrc_hw.analysis.chaos.recurrence import Recurrence, best_recurrence
 from mgrc_hw.analysis.chaos.screening import (
     FEWEST_CYCLES,
     clipping,
+    has_lone_jump,
+    is_one_tone,
+    is_two_tones,
     only_flickers,
+    phase_modulation,
     unsteady,
     unusable,
 )
