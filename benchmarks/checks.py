@@ -38,7 +38,7 @@ POINTS = {
     "usual": {"eta": 0.65, "gamma": 1.0, "bias": 0.1, "theta": 2.5},
     "narma10": {"eta": 0.75, "gamma": 0.1, "bias": 0.945, "theta": 1.5},
     "tiny gamma": {"eta": 1.25, "gamma": 0.005, "bias": 0.035, "theta": 6.0},
-    "saturated": {"eta": 0.5, "gamma": 1.1, "bias": 0.9, "theta": 1.0},
+    "saturated": {"eta": 0.5, "gamma": 1.05, "bias": 0.9, "theta": 1.0},
     "chaotic": {"eta": 1.8, "gamma": 0.05, "bias": 0.0, "theta": 0.3},
 }
 SHAPES = ("random", "smooth", "three tones", "stairs", "idle stretches", "constant")
@@ -70,7 +70,7 @@ def inputs_of(shape: str, steps: int, rng: np.random.Generator) -> Floats:
         "random": noise,
         "smooth": np.sin(rng.uniform(1, 3) * turns + rng.uniform(0, 7)),
         "three tones": np.mean([np.sin(rng.uniform(3, 30) * turns) for _ in range(3)], axis=0),
-        "stairs": noise[np.arange(steps) * 6 // steps],
+        "stairs": np.resize(noise, 6)[np.arange(steps) * 6 // steps],
         "idle stretches": noise * (np.sin(3 * turns + rng.uniform(0, 7)) > 0.5),
         "constant": np.full(steps, rng.uniform(0.5, 1)),
     }[shape]
