@@ -14,7 +14,7 @@ from mgrc_hw import __version__
 from mgrc_hw.device import Chunk, Device, Event, Floats
 from mgrc_hw.drivers.watch import Watch
 from mgrc_hw.errors import BadInput, InstrumentFault
-from mgrc_hw.masks import as_inputs, as_mask
+from mgrc_hw.masks import as_inputs, as_mask, as_node_bias, with_node_bias
 from mgrc_hw.progress import progress
 from mgrc_hw.storage.outputs import to_json
 from mgrc_hw.storage.recording import Header, Recording
@@ -31,17 +31,19 @@ def acquire(
     inputs: ArrayLike,
     mask: ArrayLike,
     *,
+    node_bias: ArrayLike | None = None,
     session: str | os.PathLike[str] | None = None,
     notes: Mapping[str, object] | None = None,
 ) -> Recording:
     """Play J = inputs @ mask in one stream, and record the state at the end of every slot.
 
-    `inputs` is (steps,) or (steps, channels), and `mask` (nodes,) or (channels, nodes). Nothing
-    is scaled and no row is dropped. With `session`, the states go to that new file as they
-    arrive, together with `notes`, and memory stays flat. Readings that cannot be trusted raise
-    an `InstrumentFault`, and the session keeps them.
+    `inputs` is (steps,) or (steps, channels), and `mask` (nodes,) or (channels, nodes). A
+    slot's drive is gamma * J + bias + node_bias, where `node_bias` is (nodes,), in units of x.
+    Nothing is scaled and no row is dropped. With `session`, the states go to that new file as
+    they arrive, together with `notes`, and memory stays flat. Readings that cannot be trusted
+    raise an `InstrumentFault`, and the session keeps them.
     """
-    return _record(device, inputs, mask, session, notes, checked=True)
+    return _record(device, inputs, mask, node_bias, session, notes, checked=True)
 
 
 def record(
@@ -49,18 +51,20 @@ def record(
     inputs: ArrayLike,
     mask: ArrayLike,
     *,
+    node_bias: ArrayLike | None = None,
     session: str | os.PathLike[str] | None = None,
     notes: Mapping[str, object] | None = None,
 ) -> Recording:
     """`acquire` without its checks, for a caller that judges the readings itself."""
-    return _record(device, inputs, mask, session, notes, checked=False)
+    return _record(device, inputs, mask, node_bias, session, notes, checked=False)
 
 
 @contextmanager
-def checked_stream(device: Device, inputs: ArrayLike, mask: ArrayLike) -> Iterator[Iterator[Chunk]]:
+def checked_stream(
+    device: Device, inputs: ArrayLike, mask: ArrayLike, *, node_bias: ArrayLike | None = None
+) -> Iterator[Iterator[Chunk]]:
     """The chunks that `acquire` would store, with all its checks. Leaving judges what was read."""
-    weights = as_mask(mask)
-    block = as_inputs(inputs, len(weights))
+    block, weights = with_node_bias(inputs, mask, node_bias, device.configure().get("gamma", 1))
     watch = Watch(device, block, weights)
     watch.prepare()
     with device.stream([block], weights) as stream:
@@ -68,10 +72,20 @@ def checked_stream(device: Device, inputs: ArrayLike, mask: ArrayLike) -> Iterat
     watch.judge()
 
 
+@contextmanager
+def _unchecked_stream(
+    device: Device, inputs: ArrayLike, mask: ArrayLike, *, node_bias: ArrayLike | None
+) -> Iterator[Iterator[Chunk]]:
+    block, weights = with_node_bias(inputs, mask, node_bias, device.configure().get("gamma", 1))
+    with device.stream([block], weights) as stream:
+        yield _followed(stream, len(block))
+
+
 def _record(
     device: Device,
     inputs: ArrayLike,
     mask: ArrayLike,
+    node_bias: ArrayLike | None,
     session: str | os.PathLike[str] | None,
     notes: Mapping[str, object] | None,
     checked: bool,
@@ -81,16 +95,18 @@ def _record(
     _check_size(block, weights.shape[1], in_memory=session is None)
     given_inputs = block.reshape(np.shape(inputs)).copy()
     given_mask = weights.reshape(np.shape(mask) or 1).copy()
+    bias = as_node_bias(node_bias, weights.shape[1]).copy()
     with ExitStack() as driving, progress("Acquiring", len(block)) as advance:
-        if checked:
-            chunks = driving.enter_context(checked_stream(device, block, weights))
-        else:
-            chunks = _followed(driving.enter_context(device.stream([block], weights)), len(block))
+        play = checked_stream if checked else _unchecked_stream
+        chunks = driving.enter_context(play(device, block, weights, node_bias=bias))
         header = _header(device, notes)
         if session is None:
-            return _gather(header, given_inputs, given_mask, chunks, advance)
+            return _gather(header, given_inputs, given_mask, bias, chunks, advance)
         # Leaving `driving` first parks the output without waiting for the disk.
-        with SessionWriter(Path(session), header, given_inputs, given_mask) as writer, driving:
+        with (
+            SessionWriter(Path(session), header, given_inputs, given_mask, bias) as writer,
+            driving,
+        ):
             for chunk in chunks:
                 writer.append(chunk)
                 advance(len(chunk.states))
@@ -115,12 +131,12 @@ def acquire_live(
             sent.append(block)
             yield block
 
-    mask = np.ones(1)
+    mask, bias = np.ones(1), np.zeros(1)
     with ExitStack() as driving:
         stream = driving.enter_context(device.stream(noted(), mask[None]))
         if session is None:
             header, kept = _header(device, notes), [(on_chunk(c), c)[1] for c in stream]
-            return _gather(header, np.concatenate(sent), mask, iter(kept), lambda steps: None)
+            return _gather(header, np.concatenate(sent), mask, bias, iter(kept), lambda steps: None)
         with SessionWriter(session, _header(device, notes), np.empty(0), mask) as writer, driving:
             for chunk in stream:
                 writer.append(chunk, np.concatenate(sent))
@@ -173,6 +189,7 @@ def _gather(
     header: Header,
     inputs: Floats,
     mask: Floats,
+    node_bias: Floats,
     chunks: Iterator[Chunk],
     advance: Callable[[int], object],
 ) -> Recording:
@@ -190,5 +207,14 @@ def _gather(
         yield Chunk(0, states, clipped, tuple(events), latched)
 
     return Recording(
-        header, mask, inputs, len(states), "complete", clipped, latched, tuple(events), whole
+        header,
+        mask,
+        node_bias,
+        inputs,
+        len(states),
+        "complete",
+        clipped,
+        latched,
+        tuple(events),
+        whole,
     )

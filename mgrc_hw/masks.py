@@ -95,6 +95,32 @@ def as_inputs(inputs: ArrayLike, channels: int, first_step: int = 0) -> NDArray[
     return array
 
 
+def as_node_bias(node_bias: ArrayLike | None, nodes: int) -> NDArray[np.float64]:
+    """Any bias for each node as a finite (nodes,) array. None is all zeros."""
+    array = np.zeros(nodes) if node_bias is None else _numbers(node_bias, "node bias")
+    if array.shape != (nodes,):
+        raise BadInput(f"The node bias must be ({nodes},), a value a node, not {array.shape}.")
+    if not np.isfinite(array).all():
+        raise BadInput("The node bias holds a NaN or an infinity. Nothing was sent.")
+    return array
+
+
+def with_node_bias(
+    inputs: ArrayLike, mask: ArrayLike, node_bias: ArrayLike | None, gamma: float
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The (steps, channels) inputs and (channels, nodes) mask that add `node_bias` to gamma * J.
+
+    A bias that is not all zeros becomes one more channel, whose input is always 1.
+    """
+    weights = as_mask(mask)
+    block, bias = as_inputs(inputs, len(weights)), as_node_bias(node_bias, weights.shape[1])
+    if not bias.any():
+        return block, weights
+    if not gamma:
+        raise BadInput("A node bias is played through the input, so gamma cannot be 0.")
+    return np.column_stack([block, np.ones(len(block))]), np.vstack([weights, bias / gamma])
+
+
 def _numbers(values: ArrayLike, what: str) -> NDArray[np.float64]:
     if np.ma.is_masked(values):
         raise BadInput(f"Some values of the {what} are masked. Fill or cut them.")

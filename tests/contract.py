@@ -84,6 +84,11 @@ class DeviceContract:
         two = acquire(device, inputs * [0.25, -0.75], np.vstack([mask, -mask])).states
         self.assert_same(two, one)
 
+    def test_a_bias_for_each_node_adds_to_the_drive(self, device, inputs, mask):
+        bias = 0.25 * device.configure().get("gamma", 1) * mask[0]
+        shifted = acquire(device, 0.75 * inputs + 0.25, mask).states
+        self.assert_same(acquire(device, 0.75 * inputs, mask, node_bias=bias).states, shifted)
+
     def test_refuses_an_unsafe_drive_and_still_works(self, device, inputs, mask):
         spoiled = inputs.copy()
         spoiled[-1] = 1e6

@@ -11,6 +11,7 @@ import numpy as np
 from mgrc_hw.device import Chunk, Finding, Floats, Settings
 from mgrc_hw.drivers.backend import NodeTable
 from mgrc_hw.errors import BadInput, InstrumentFault
+from mgrc_hw.masks import with_node_bias
 from mgrc_hw.physics.nonlinearity import Nonlinearity
 from mgrc_hw.storage.recording import Recording
 
@@ -18,7 +19,10 @@ from mgrc_hw.storage.recording import Recording
 class Replay:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        info = recording.header.info
+        info, gamma = recording.header.info, recording.settings.get("gamma", 1)
+        self._inputs, self._mask = with_node_bias(
+            recording.inputs, recording.mask, recording.node_bias, gamma
+        )
         self.info = replace(
             info, identity=f"replay of {info.identity}", backend="replay", lookahead=0
         )
@@ -44,10 +48,10 @@ class Replay:
     def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:
         if fault := self._recording.fault:
             raise InstrumentFault(f"The run that made this session failed. {fault}")
-        if not _same(mask, np.atleast_2d(self._recording.mask)):
+        if not _same(mask, self._mask):
             raise BadInput(
-                "The session was recorded with another mask. Replay it with the task, nodes and "
-                "seed that it was recorded with."
+                "The session was recorded with another mask or node bias. Replay it with the "
+                "task, nodes and seed that it was recorded with."
             )
         with closing(self._recording.chunks()) as recorded:
             yield self._play(inputs, recorded)
@@ -76,7 +80,7 @@ class Replay:
         steps = self._recording.steps
         if step + len(block) > steps:
             raise BadInput(f"The session holds {steps:,} steps, and more were asked for.")
-        recorded = self._recording.inputs[step : step + len(block)].reshape(len(block), -1)
+        recorded = self._inputs[step : step + len(block)]
         if not _same(block, recorded):
             row = step + int(np.argmax(~np.isclose(block, recorded, 1e-9, 1e-12).all(axis=1)))
             raise BadInput(

@@ -16,7 +16,7 @@ from mgrc_hw.progress import progress
 from mgrc_hw.storage.outputs import new_file, require_space, to_json, write_csv
 from mgrc_hw.storage.recording import Recording
 
-VERSION = 1
+VERSION = 2
 MAX_MAT_BYTES = 2**31 - 1024
 """MATLAB reads no larger variable from a version 5 file."""
 _CSV_BYTES_PER_VALUE = 20
@@ -39,7 +39,8 @@ def _metadata(recording: Recording) -> dict[str, Any]:
     return {
         "export_version": VERSION,
         "status": recording.status,
-        "units": {"time_s": "s", "inputs": "1", "mask": "1", "states": info.reading.unit or "1"},
+        "units": {"time_s": "s", "states": info.reading.unit or "1"}
+        | dict.fromkeys(("inputs", "mask", "node_bias"), "1"),
         "settings": dict(recording.settings),
         "slot_s": recording.settings.drive.slot_s,
         "clipped": recording.clipped,
@@ -61,6 +62,7 @@ def _small_arrays(recording: Recording) -> dict[str, Any]:
         "time_s": _times(recording),
         "inputs": recording.inputs,
         "mask": recording.mask,
+        "node_bias": recording.node_bias,
         "metadata": to_json(_metadata(recording), indent=None),
     }
 
@@ -112,7 +114,8 @@ def _csv(recording: Recording, path: Path) -> list[Path]:
             yield from np.column_stack([times[steps], inputs[steps], chunk.states]).tolist()
 
     with new_file(path.with_name(f"{path.name}.json")) as beside:
-        beside.write_text(to_json(_metadata(recording) | {"mask": recording.mask}), "utf-8")
+        drive = {"mask": recording.mask, "node_bias": recording.node_bias}
+        beside.write_text(to_json(_metadata(recording) | drive), "utf-8")
         write_csv(path, header, rows())
     return [beside]
 
@@ -169,6 +172,7 @@ def _netcdf(recording: Recording, path: Path) -> None:
         file.create_variable(
             "mask", ("channel", "node")[-recording.mask.ndim :], data=recording.mask
         )
+        file.create_variable("node_bias", ("node",), data=recording.node_bias)
         states = file.create_variable("states", ("step", "node"), "f8")
         for chunk in _chunks(recording):
             states[chunk.start : chunk.start + len(chunk.states)] = chunk.states

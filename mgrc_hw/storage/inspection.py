@@ -52,6 +52,8 @@ def _inspect_session(recording: Recording) -> dict[str, Any]:
     header, nodes = recording.header, recording.nodes
     notes = [_STATUS_NOTES[recording.status]] if not recording.complete else []
     notes += recording.reading_notes
+    if (bias := recording.node_bias).any():
+        notes.append(f"Each node had a bias of its own, from {bias.min():.3g} to {bias.max():.3g}.")
     return {
         "kind": "session",
         "samples": recording.steps,
@@ -66,6 +68,7 @@ def _inspect_session(recording: Recording) -> dict[str, Any]:
         "identity": header.info.identity,
         "created": header.created,
         "settings": dict(header.settings),
+        "node_bias": recording.node_bias.tolist(),
         "experiment": header.notes,
         "clipped": recording.clipped,
         "latched": recording.latched,

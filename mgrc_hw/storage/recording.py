@@ -33,6 +33,8 @@ class Header:
 class Recording:
     header: Header
     mask: Floats
+    node_bias: Floats
+    """(nodes,): what was added to each slot's drive, in units of x. Zero unless it was trained."""
     planned_inputs: Floats
     """All the inputs that were to be played, in the shape that they were given in."""
     steps: int

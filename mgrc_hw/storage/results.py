@@ -48,7 +48,9 @@ def kept_session(recording: Recording | None, name: str, files: list[Unsaved]) -
         return recording and recording.path
 
     def write(path: Path) -> None:
-        with SessionWriter(path, recording.header, recording.inputs, recording.mask) as writer:
+        with SessionWriter(
+            path, recording.header, recording.inputs, recording.mask, recording.node_bias
+        ) as writer:
             (whole,), steps = recording.chunks(), 1 + _STATES_AT_ONCE // recording.nodes
             writer.append(replace(whole, states=whole.states[:steps]))
             for start in range(steps, recording.steps, steps):

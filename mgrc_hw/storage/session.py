@@ -19,11 +19,13 @@ from mgrc_hw.errors import BadInput
 from mgrc_hw.storage.recording import Header, Recording, Status
 
 APPLICATION_ID = int.from_bytes(b"MGRC")
-VERSION = 1
+VERSION = 2
 SESSION = "session.db"
 """Its name in a run's folder."""
 SCHEMA = """
-CREATE TABLE run (status TEXT NOT NULL, header TEXT NOT NULL, mask BLOB NOT NULL);
+CREATE TABLE run (
+    status TEXT NOT NULL, header TEXT NOT NULL, mask BLOB NOT NULL, node_bias BLOB NOT NULL
+);
 CREATE TABLE inputs (part INTEGER PRIMARY KEY, npy BLOB NOT NULL);
 CREATE TABLE chunks (
     start INTEGER PRIMARY KEY, steps INTEGER NOT NULL, clipped INTEGER NOT NULL,
@@ -53,7 +55,7 @@ def open_session(path: str | os.PathLike[str]) -> Recording:
     with _reading(path) as database:
         _check_format(database, path)
         database.execute("BEGIN")
-        status, text, mask = database.execute("SELECT * FROM run").fetchone()
+        status, text, mask, *node_bias = database.execute("SELECT * FROM run").fetchone()
         parts = [_array(npy) for _, npy in database.execute("SELECT * FROM inputs ORDER BY part")]
         steps, clipped, latched = database.execute(
             "SELECT total(steps), total(clipped), total(latched) FROM chunks"
@@ -63,6 +65,8 @@ def open_session(path: str | os.PathLike[str]) -> Recording:
     return Recording(
         header=TypeAdapter(Header).validate_python(json.loads(text)),
         mask=_array(mask),
+        # Version 1 has no such column.
+        node_bias=_array(*node_bias) if node_bias else np.zeros(_array(mask).shape[-1]),
         planned_inputs=np.concatenate(parts),
         steps=int(steps),
         status=state,
@@ -117,10 +121,10 @@ def _check_format(database: sqlite3.Connection, path: Path) -> None:
     if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise BadInput(f"{path} is not an mgrc_hw session.")
     version = database.execute("PRAGMA user_version").fetchone()[0]
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise BadInput(
-            f"{path} is a version {version} session, and this release reads version {VERSION}. "
-            "Upgrade mgrc_hw."
+            f"{path} is a version {version} session, and this release reads up to version "
+            f"{VERSION}. Upgrade mgrc_hw."
         )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from mgrc_hw.device import Chunk, Event, Floats
 from mgrc_hw.errors import StorageError
+from mgrc_hw.masks import as_node_bias
 from mgrc_hw.storage.outputs import claim, require_space
 from mgrc_hw.storage.recording import Header, Status
 from mgrc_hw.storage.session import APPLICATION_ID, SCHEMA, STATE_TYPE, VERSION, writer_lock
@@ -24,7 +25,14 @@ QUEUED_CHUNKS = 16
 class SessionWriter:
     """A context manager that commits each appended chunk, and records how the stream ended."""
 
-    def __init__(self, path: Path, header: Header, inputs: Floats, mask: Floats) -> None:
+    def __init__(
+        self,
+        path: Path,
+        header: Header,
+        inputs: Floats,
+        mask: Floats,
+        node_bias: Floats | None = None,
+    ) -> None:
         self._path = path
         self._queue: queue.Queue[tuple[Chunk, Floats | None] | None] = queue.Queue(QUEUED_CHUNKS)
         self._failure: Exception | None = None
@@ -35,7 +43,7 @@ class SessionWriter:
         try:
             self._lock.acquire()
             self._database = sqlite3.connect(path, check_same_thread=False)
-            self._create(header, inputs, mask)
+            self._create(header, inputs, mask, as_node_bias(node_bias, mask.shape[-1]))
         except (sqlite3.Error, OSError) as error:
             self._close()
             path.unlink()
@@ -75,14 +83,14 @@ class SessionWriter:
         if error is not None and not isinstance(error, StorageError):
             error.add_note(self._kept())
 
-    def _create(self, header: Header, inputs: Floats, mask: Floats) -> None:
+    def _create(self, header: Header, inputs: Floats, mask: Floats, node_bias: Floats) -> None:
         self._database.executescript(
             "PRAGMA page_size = 65536; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN;"
             f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {SCHEMA}"
         )
         with self._database:
-            text = json.dumps(asdict(header))
-            self._database.execute("INSERT INTO run VALUES ('recording', ?, ?)", (text, _npy(mask)))
+            row = (json.dumps(asdict(header)), _npy(mask), _npy(node_bias))
+            self._database.execute("INSERT INTO run VALUES ('recording', ?, ?, ?)", row)
             self._add_inputs(inputs)
 
     def _add_inputs(self, inputs: Floats) -> None:

@@ -14,12 +14,12 @@ NOTES = {"channels": ["=cmd()", 'µ, "b"']}
 
 
 def read_back(path, channels):
-    """(states, inputs, mask, time, metadata), each through the format's usual library."""
+    """(states, inputs, mask, node bias, time, metadata), through the format's usual library."""
     if path.suffix == ".csv":
         table = pd.read_csv(path).to_numpy()
         metadata = json.loads(Path(f"{path}.json").read_text("utf-8"))
         time, inputs, states = np.split(table, [1, 1 + channels], axis=1)
-        return states, inputs, np.array(metadata["mask"]), time, metadata
+        return states, inputs, np.array(metadata["mask"]), metadata["node_bias"], time, metadata
     if path.suffix == ".mat":
         file = loadmat(path, simplify_cells=True)
     elif path.suffix == ".nc":
@@ -29,7 +29,7 @@ def read_back(path, channels):
     else:
         with np.load(path) as archive:
             file = dict(archive)
-    arrays = (file[key] for key in ("states", "inputs", "mask", "time_s"))
+    arrays = (file[key] for key in ("states", "inputs", "mask", "node_bias", "time_s"))
     return *arrays, json.loads(str(file["metadata"]))
 
 
@@ -38,10 +38,12 @@ def read_back(path, channels):
 def test_an_export_read_back_equals_the_session(mgrc, sim, suffix, channels):
     inputs = np.random.default_rng(0).uniform(-1, 1, (2000, channels)).squeeze()
     sim.configure(eta=0.77)
-    recording = acquire(sim, inputs, make_mask(40, channels=channels), session="s.db", notes=NOTES)
+    mask, bias = make_mask(40, channels=channels), np.linspace(-0.1, 0.2, 40)
+    recording = acquire(sim, inputs, mask, node_bias=bias, session="s.db", notes=NOTES)
     path = Path(f"out{suffix}")
     assert mgrc("export", "s.db", path).status == 0
-    states, given, mask, time, metadata = read_back(path, channels)
+    states, given, mask, node_bias, time, metadata = read_back(path, channels)
+    assert np.array_equal(node_bias, bias)
     assert np.array_equal(states, recording.states)
     assert np.array_equal(given.squeeze(), inputs)
     assert np.array_equal(mask, recording.mask)
