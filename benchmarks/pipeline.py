@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.timing import fastest_s
 from mgrc_hw import DelayReservoir, RidgeReadout, acquire, make_mask, open_bench
-from mgrc_hw.tasks.narma import narma10
+from mgrc_hw.tasks.narma import narma
 
 MGRC = (sys.executable, "-m", "mgrc_hw")
 METER = """
@@ -24,7 +24,7 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 
 def ridge() -> None:
-    problem, alphas = narma10(0, train=8000), np.logspace(-6, 3, 20)
+    problem, alphas = narma(0, train=8000), np.logspace(-6, 3, 20)
     states = DelayReservoir(400, gamma=0.5, delay=599, mask="uniform").fit_transform(problem.inputs)
     states += np.random.default_rng(0).normal(0, 1e-4, states.shape)
     states = StandardScaler().fit(states[problem.split.train]).transform(states)

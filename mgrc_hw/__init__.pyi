@@ -6,8 +6,10 @@ from .api import export as export
 from .api import inspect as inspect
 from .api import judge_chaos as judge_chaos
 from .api import predict as predict
+from .api import report as report
 from .api import reproduce as reproduce
 from .api import run as run
+from .api import runs as runs
 from .api import shake as shake
 from .api import sweep as sweep
 from .api import train_cnn as train_cnn
@@ -22,6 +24,7 @@ from .models.esn import CESN as CESN
 from .models.esn import SESN as SESN
 from .models.esn import SHESN as SHESN
 from .models.esn import EchoStateNetwork as EchoStateNetwork
+from .models.nvar import NVAR as NVAR
 from .models.process_network import GaussianProcessNetwork as GaussianProcessNetwork
 from .models.process_network import PlainProcessNetwork as PlainProcessNetwork
 from .models.process_network import ProcessNetwork as ProcessNetwork

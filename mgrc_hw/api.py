@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,8 +40,15 @@ def run(
     task: str,
     *,
     model: str | Sequence[str] = "bench",
-    bench: BenchLike = None,
+    bench: BenchLike | Sequence[BenchLike] = None,
     settings: Settings = None,
+    controls: bool = False,
+    seeds: str | Sequence[int] | None = None,
+    folds: int | str | None = None,
+    keep_states: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
     live: bool = False,
     seed: int | None = None,
     data_seed: int | None = None,
@@ -48,27 +56,68 @@ def run(
     out: Out = None,
     report: bool = True,
     **options: Any,
-) -> Run:
-    """Acquire, train, test and report."""
-    from mgrc_hw.learning.run import run
-    from mgrc_hw.learning.trained import new_reservoirs
+) -> Any:
+    """Acquire, train, test and report.
+
+    With seeds, folds or several benches, the result is each score's spread in place of one trained
+    run. To resume such a comparison, repeat it with its folder as the output.
+    """
+    from mgrc_hw.learning import run as single
+    from mgrc_hw.learning.trained import controls_of, new_reservoirs
+    from mgrc_hw.progress import attending
+    from mgrc_hw.search.repeats import Repeats, parse_seeds
+    from mgrc_hw.search.workers import pool_for
+    from mgrc_hw.storage.journal import journalled
     from mgrc_hw.storage.outputs import output_folder
     from mgrc_hw.storage.settings_file import chosen_settings
+    from mgrc_hw.tasks.folds import folds_of
     from mgrc_hw.tasks.task import make_task
 
-    changes, seeds = chosen_settings(settings, seed, data_seed, mask_seed)
-    problem = make_task(task, seeds["data"], **options)
+    repeated = (
+        seeds is not None
+        or folds is not None
+        or (isinstance(bench, list | tuple) and len(bench) > 1)
+    )
+    one_way({"seeds": set(), "one seed": {"seed"}}, locals())
+    if repeated and live:
+        raise BadInput(f"{option('live', True)} shows one run, not several.")
+    chosen = [
+        chosen_settings(settings, k, data_seed, mask_seed)
+        for k in ([seed] if seeds is None else parse_seeds(seeds))
+    ]
+    (changes, first), problem_for = chosen[0], lambda seed: make_task(task, seed, **options)
+    problem = problem_for(first["data"])
+    splits = len(folds_of(problem, folds))
     with ExitStack() as stack:
+        if dry_run:  # Nobody is asked to turn a knob.
+            stack.callback(attending.reset, attending.set(None))
         reservoirs = new_reservoirs(stack, model, bench, problem.measured is not None)
-        keep = live or any(reservoir.physical for reservoir in reservoirs)
-        folder = stack.enter_context(output_folder(out or keep, task))
+        for reservoir in reservoirs if repeated else ():
+            reservoir.name = reservoir.subject
+        if dry_run:
+            single.configured(problem, reservoirs, changes, first)
+            return finished(
+                single.plan(problem, reservoirs, len(chosen), splits, keep_states or not repeated)
+            )
+        others = controls_of(stack, reservoirs, first["mask"]) if controls else []
+        place = out or live or keep_states or any(reservoir.physical for reservoir in reservoirs)
+        if repeated:
+            every = Repeats(
+                problem_for, reservoirs, others, changes, [s for _, s in chosen], folds, keep_states
+            )
+            single.configured(problem, reservoirs, changes, first, others)
+            pool = stack.enter_context(pool_for(None, jobs, scheduler))
+            journal = stack.enter_context(journalled(place, task, every.identity(problem)))
+            found, folder = every.run(pool, journal), journal.folder
+            return finished(found, folder, report and bool(out), None, problem.files)
+        folder = stack.enter_context(output_folder(place, task))
         if live:
             from mgrc_hw.reports.live import live_window
 
             stack.enter_context(live_window(problem, reservoirs, folder))
-        found = run(problem, reservoirs, changes, seeds, folder)
-        found = replace(found, device=None if isinstance(bench, str | Path) else bench)
-        return finished(found, folder, report and bool(out), seeds, problem.files)
+        found = single.run(problem, reservoirs, changes, first, folder, others)
+        found = replace(found, device=bench if hasattr(bench, "stream") else None)
+        return finished(found, folder, report and bool(out), first, problem.files)
 
 
 @command
@@ -459,3 +508,47 @@ def reproduce(
 
     with output_folder(out, "reproduce") as folder:
         return finished(reproduce(paper, quick, seed), folder, report)
+
+
+@command
+def runs(
+    folder: str | Path = "runs",
+    *,
+    task: str | None = None,
+    bench: str | None = None,
+    model: str | None = None,
+    since: Any = None,
+) -> Result:
+    """List past runs, oldest first. A damaged or unfinished folder is named and skipped."""
+    from mgrc_hw.storage.listing import list_results
+
+    return finished(
+        list_results(Path(folder), {"task": task, "bench": bench, "model": model}, since)
+    )
+
+
+@command
+def report(
+    run: Result | str | Path,
+    *,
+    figures: str = "pdf",
+    width: float | str = "single",
+    out: Out = None,
+) -> Result:
+    """Write a result's figures, their data, its tables and its methods, for a manuscript.
+
+    By default they go into a new folder inside the result's own.
+    """
+    from mgrc_hw.reports.manuscript import write_manuscript
+    from mgrc_hw.results import load_result
+    from mgrc_hw.storage.outputs import output_folder
+    from mgrc_hw.storage.results import Findings
+
+    result = load_result(run) if isinstance(run, str | Path) else run
+    if isinstance(out, bool | None) and result.folder:
+        places = (result.folder / f"manuscript{f'-{k}' * (k > 1)}" for k in count(1))
+        out = next(place for place in places if not place.exists())
+    with output_folder(out or True, "manuscript") as folder:
+        assert folder
+        written = write_manuscript(result.view(), folder.resolve(), figures, width)
+    return finished(Findings("report", written))

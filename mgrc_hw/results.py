@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mgrc_hw import __version__
-from mgrc_hw.analysis.metrics import nearest_code
 from mgrc_hw.errors import BadInput, MgrcError, option, unknown
 from mgrc_hw.reports.page import View, as_html, as_text
 from mgrc_hw.storage import results
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
 
 _VIEWS = {
     "run": "reports.run",
+    "repeat": "reports.repeats",
     "sweep": "reports.search",
     "tune": "reports.search",
     "characterize": "reports.characterize",
@@ -83,10 +83,10 @@ class Result(Mapping[str, Any]):
         return {name: plot.draw()[0] for name, plot in self.view().plots().items()}
 
     def to_frame(self) -> "DataFrame":
-        """Its points, trials or records, or else the first table that it shows."""
+        """Its points, trials, records, summary or runs, or else the first table that it shows."""
         import pandas as pd
 
-        for key in ("points", "trials", "records"):
+        for key in ("points", "trials", "records", "summary", "runs"):
             if key in self:
                 return pd.DataFrame(self[key])
         for item in self.view().shown:
@@ -173,7 +173,7 @@ class Run(Result):
     @property
     def decisions(self) -> np.ndarray:
         """For a task with classes, the class that each prediction stands for."""
-        return _decided(self._stored("models")[self.model_name].predictions, self.details.layout)
+        return _decided(self._stored("models")[self.model_name].decided, self.details.layout)
 
     @property
     def recording(self) -> "Recording":
@@ -229,7 +229,7 @@ class Prediction(Result):
 
     @property
     def decisions(self) -> np.ndarray:
-        return _decided(self.details.predictions, self.details.layout)
+        return _decided(self.details.get("decided"), self.details.layout)
 
 
 def result_of(found: Findings, provenance: Mapping[str, Any]) -> Any:
@@ -269,11 +269,10 @@ def _shaped(values: np.ndarray, layout: Record) -> np.ndarray:
     return values[:, 0] if layout.flat_dtype and not layout.classes else values
 
 
-def _decided(outputs: np.ndarray, layout: Record) -> np.ndarray:
+def _decided(decided: Any, layout: Record) -> np.ndarray:
     if not layout.classes:
         raise BadInput(f"{layout.task} has no classes to decide between.")
     names = np.array(layout.classes.names)
     if (kind := np.dtype(layout.flat_dtype or "O")).kind in "biuf":
         names = names == "True" if kind.kind == "b" else names.astype(kind)
-    decided = names[nearest_code(np.nan_to_num(outputs), layout.classes.codes)]
-    return np.where(np.isnan(outputs[:, 0]), "", decided) if np.isnan(outputs).any() else decided
+    return np.where(decided < 0, "", names[decided]) if (decided < 0).any() else names[decided]

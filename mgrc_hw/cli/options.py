@@ -27,9 +27,9 @@ def _columns(help: str) -> Flag:
 
 FLAGS = {
     "task": Flag(
-        "waveforms3, waveforms9, their -hard variants, narma10, channel, logistic-kent, lorenz, "
-        "mackey-glass, henon, dynacards or a plug-in's; with --data, forecast, regress or "
-        "classify.",
+        "waveforms3, waveforms9, their -hard variants, narma10, narma, parity, channel, "
+        "logistic-kent, lorenz, mackey-glass, henon, dynacards or a plug-in's; with --data, "
+        "forecast, regress, classify or digits.",
         "TASK",
     ),
     "bench": Flag(
@@ -70,7 +70,15 @@ FLAGS = {
         Path,
     ),
     "train": Flag("How many rows to train on, or of your own series, which.", "N|START:STOP"),
-    "test": Flag("How many rows to test on, or of your own series, which.", "N|START:STOP"),
+    "test": Flag("How many rows to test on, or of your own data, which.", "N|START:STOP|GROUP=A,B"),
+    "group": Flag("classify: what a case belongs to, for --folds and --test.", "COL"),
+    "pattern": Flag(
+        "Where recordings' names hold the label and any groups.", "{label}_{speaker}_*"
+    ),
+    "rest": _count("classify: idle steps before each case [6]."),
+    "order": _count("narma: its order [10]. parity: its bits [3]."),
+    "delay": _count("parity: the age of the newest bit [1]."),
+    "lyapunov": Flag("forecast: the series' largest exponent, a step.", "RATE", float),
     "horizon": _count("Forecasts: steps ahead [1]."),
     "embed": Flag("Give delayed inputs too, by the C-C method or as stated.", "cc|DIMENSION,LAG"),
     "washout": _count("forecast, regress: steps to drop at first [100]."),
@@ -79,11 +87,33 @@ FLAGS = {
     "option": Flag("An option of a plug-in's task. Repeatable.", "KEY=VALUE", dict),
     # Those of one command.
     "run.model": Flag(
-        "bench, esn, cesn, s-esn, shesn, process-network, rbf-pnn, pnn or a plug-in's. Repeat it "
-        "to compare them.",
+        "bench, linear, nvar, esn, cesn, s-esn, shesn, process-network, rbf-pnn, pnn or a "
+        "plug-in's. Repeat it to compare them.",
         "NAME",
         repeatable=True,
     ),
+    "run.bench": Flag(
+        "sim, sim-12bit, sim-shaker, a bench file, or a session to replay. By default $MGRC_BENCH, "
+        "else sim. Repeat it to compare them.",
+        "NAME_OR_FILE",
+        repeatable=True,
+    ),
+    "run.controls": _switch("Also score the open loop and a linear node."),
+    "run.seeds": Flag("Repeat the run with each of these seeds.", "0-9|A,B,C"),
+    "run.folds": Flag("Test on each of so many blocks, or on each member of a group.", "N|GROUP"),
+    "run.keep_states": _switch("Keep the session of each simulated repeat too."),
+    "run.dry_run": _switch("Only give the rig time, the disk space and the peak drive."),
+    "runs.folder": Flag("Where to look. By default ./runs.", "[FOLDER]", Path),
+    "runs.task": Flag("Only this task; * matches any text.", "NAME"),
+    "runs.bench": Flag("Only this bench.", "NAME"),
+    "runs.model": Flag("Only this model.", "NAME"),
+    "runs.since": Flag("Only from this date on.", "YYYY-MM-DD"),
+    "report.run": Flag("The folder that a command left.", "RUN", Path),
+    "report.figures": Flag("The figures' format [pdf].", "pdf|svg|png"),
+    "report.width": Flag(
+        "A column of 85 mm, two of 175, or as stated [single].", "single|double|MM"
+    ),
+    "report.out": Flag("A new folder. By default, manuscript inside RUN.", "DIR", Path),
     "run.live": _switch("Show the states and the running score in a window."),
     "predict.run": Flag("The folder that mgrc run left.", "RUN", Path),
     "predict.data": Flag("The new input.", "FILE", Path),

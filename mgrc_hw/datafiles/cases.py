@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import mode
 from typing import Any
 
@@ -40,6 +40,8 @@ class Cases:
     notes: list[str]
     ids: list[str] | None = None
     """What the file calls each case, if it has a column for that."""
+    groups: Mapping[str, list[str]] = field(default_factory=dict)
+    """What each case belongs to, such as its speaker."""
 
 
 def read_cases(
@@ -49,25 +51,33 @@ def read_cases(
     label: str | None = None,
     case: str | None = None,
     columns: Sequence[str] = (),
+    group: str | None = None,
     **options: Any,
 ) -> Cases:
     """Read a .ts file, a long or wide table or DataFrame, or arrays X and y.
 
     `case` names the column that tells the cases of a long table apart, `label` the column of
     labels ('none' if there is none) and `columns` the channels. Usual names are found unasked.
+    `group` names a column that says what each case belongs to.
     """
     chosen, path = Options.of(options), path_of(source)
     with opening(path):
         if path and path.suffix.lower() in arrays.SUFFIXES:
             variables = arrays.load_variables(path)
             stacked = any(a.size > 1 and np.ndim(a[0]) for a in variables.values())
-            if stacked and not case and not any(_CASE_NAME.fullmatch(folded(n)) for n in variables):
+            if (
+                stacked
+                and not (case or group)
+                and not any(_CASE_NAME.fullmatch(folded(n)) for n in variables)
+            ):
                 chosen.allow("variable samples", "an array of cases")
                 return _one_spelling(_from_arrays(variables, label, columns, chosen))
             chosen.allow("variable samples first_row missing time", "arrays of cases")
             table = cleaned(arrays.variables_table(variables, chosen, text=True), chosen)
         else:
             table = read_table(source, chosen, cases=True)
+        grouping = table.find(group) if group else None
+        table = replace(table, columns=[c for c in table.columns if c is not grouping])
         labels = _column(table, label, _LABEL_NAME)
         ids = _column(table, case, _CASE_NAME) or _unnamed_ids(table, labels)
         if len(table.columns) < 2:
@@ -77,10 +87,15 @@ def read_cases(
             if labels is None and label is None:
                 timed = [ids, *time_columns(table)]
                 labels = _only([c for c in table.columns if c.is_text and c not in timed])
-            return _one_spelling(_from_long(table, ids, labels, columns, chosen))
-        if labels is None and label is None:
-            labels = _unnamed_labels(table, ids)
-        return _one_spelling(_from_wide(table, ids, labels, columns))
+            found = _from_long(table, ids, labels, columns, chosen)
+            rows = np.sort(np.unique(_texts(table, ids), return_index=True)[1])
+        else:
+            if labels is None and label is None:
+                labels = _unnamed_labels(table, ids)
+            found = _from_wide(table, ids, labels, columns)
+            rows = np.arange(len(found.cases))
+        groups = {str(group): np.array(_texts(table, grouping))[rows].tolist()} if grouping else {}
+        return _one_spelling(replace(found, groups=groups))
 
 
 def _column(table: Table, wanted: str | None, usual: re.Pattern[str]) -> Column | None:

@@ -1,48 +1,52 @@
 """What can be had without a reservoir. Every score stands beside these."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-
-from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.device import Floats
-from mgrc_hw.learning.reservoir import Reservoir
+from mgrc_hw.learning.reservoir import Range, Reservoir
+from mgrc_hw.models.nvar import NVAR, Shape
+from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.tasks.problem import Problem, Stream
 
-BASELINES = ("linear",)
-TAPS = 40
-MAX_FEATURES = 1000
-"""With more than 25 channels, each gets fewer taps."""
-_ROWS_AT_ONCE = 2048
+BASELINES = ("linear", "nvar")
+FOLDS = 4
+"""For the readout's penalty. Each costs as much as the fit."""
 
 
-class Linear(Reservoir):
-    """The last 40 raw inputs, or up to 40 samples across each case."""
+class Nvar(Reservoir):
+    """Past inputs and their products, sized on the validation error wherever a setting is 0."""
 
+    defaults: ClassVar = {"taps": 0, "spacing": 0, "degree": 0, "linear_taps": 0}
+    usual: ClassVar = {"taps": Range(1, 30, True, True), "spacing": Range(1, 10, True, True)}
     has_states = False
 
     def fit(self, problem: Problem) -> None:
-        self.taps = max(1, min(TAPS, MAX_FEATURES // problem.inputs.shape[1]))
-        if problem.cases is not None:
-            self.taps = min(self.taps, int(np.median(np.diff(problem.cases[problem.split.train]))))
+        sizes: dict[str, Any] = {"degree": 1, **self.settings}
+        self.network = NVAR(**sizes).size(
+            problem.inputs, problem.targets, problem.split.train, problem.cases
+        )
+        self.untrained_readout = RidgeReadout(folds=FOLDS)
+
+    def states(self, inputs: Iterable[Floats]) -> Iterator[Floats]:
+        return self.network.features(inputs)
 
     def features(self, stream: Stream) -> Iterator[Floats]:
-        inputs, cases = stream.inputs, stream.cases
-        return _tapped(inputs, self.taps) if cases is None else _resampled(inputs, cases, self.taps)
+        if stream.cases is None:
+            return self.states([stream.inputs])
+        return self.network.case_features(stream.inputs, stream.cases)
+
+    def describe(self, stream: Stream) -> dict[str, Any]:
+        shape = Shape(*self.network.shape_)._asdict()
+        shown = {name: v for name, v in shape.items() if shape["taps"] or name.startswith("linear")}
+        return super().describe(stream) | {"settings": shown}
+
+    def state(self) -> dict[str, Any]:
+        return {"network": self.network, "settings": self.settings}
 
 
-def _tapped(inputs: Floats, taps: int) -> Iterator[Floats]:
-    windows = sliding_window_view(np.pad(inputs, ((taps - 1, 0), (0, 0)), "edge"), taps, axis=0)
-    for start in range(0, len(windows), _ROWS_AT_ONCE):
-        block = windows[start : start + _ROWS_AT_ONCE]
-        yield block.reshape(len(block), -1)
+class Linear(Nvar):
+    """The last inputs, or samples across each case."""
 
-
-def _resampled(inputs: Floats, cases: Indices, points: int) -> Iterator[Floats]:
-    for start in range(0, len(cases), _ROWS_AT_ONCE):
-        first, stop = cases[start : start + _ROWS_AT_ONCE].T
-        place = np.linspace(first, stop - 1, points, axis=1)
-        share = (place % 1)[:, :, None]
-        low, high = (inputs[step(place).astype(int)] for step in (np.floor, np.ceil))
-        yield (low + share * (high - low)).reshape(len(place), -1)
+    defaults: ClassVar = {"linear_taps": 0}
+    usual: ClassVar = {"linear_taps": Range(1, 500, True, True)}

@@ -14,7 +14,8 @@ import numpy as np
 from mgrc_hw.acquisition import acquire, checked_stream
 from mgrc_hw.bench import BenchLike, device_for, open_config
 from mgrc_hw.device import Floats, Knob
-from mgrc_hw.drivers.backend import BenchConfig
+from mgrc_hw.drivers.backend import BenchConfig, NodeTable
+from mgrc_hw.drivers.backends import sim
 from mgrc_hw.drivers.calibrated import CalibratedDevice, calibration_is_off, calibration_of
 from mgrc_hw.drivers.drive_check import DriveCheck, headroom, input_extremes
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive, option
@@ -29,12 +30,14 @@ from mgrc_hw.tasks.problem import Problem, Stream
 
 SETTING_TOLERANCE = 1e-3
 NODES_WITHOUT_TASK, STEPS_WITHOUT_TASK = 100, 2000
+STABLE_GAIN = 0.9
+SESSION_PAGES_BYTES = 300_000
 INPUT_GAIN = "input_gain"
 """A factor on the input, which is searched in place of a gamma that only a hand can turn."""
 
 
 class Bench(Reservoir):
-    role, drifts = "bench", True
+    role, drifts, refits = "bench", True, False
     margin = 0.0
     """A free run stays within what the bench has been driven with."""
     encoding: Encoding
@@ -114,6 +117,19 @@ class Bench(Reservoir):
         check.admit(driven)
         check.finish()
 
+    def cost(self, problem: Problem) -> dict[str, Any]:
+        """With the probe that follows a run. Shots and bursts take longer than their drive."""
+        mask, inputs = self.encoding.mask, self.encoding.encode(problem.inputs)
+        drive, nodes = self.device.settings_for(mask.shape[1]).drive, mask.shape[1]
+        steps = len(inputs) + problem.stream.span(problem.probe_rows[-1])[1]
+        swing_v = max(abs(drive.gain_v * j + drive.offset_v) for j in input_extremes(inputs, mask))
+        return {
+            "rig_time_s": steps * nodes * drive.slot_s,
+            "disk_bytes": inputs.nbytes + 8 * len(inputs) * nodes + SESSION_PAGES_BYTES,
+            "peak_drive_v": swing_v + drive.feedback_v,
+            "max_drive_v": self.device.info.limits.max_drive_v,
+        }
+
     def require_closed_loop(self) -> None:
         info = self.device.info
         if info.backend == "replay":
@@ -133,11 +149,15 @@ class Bench(Reservoir):
                 f"{share.mean():.0%} of the input lies outside the trained range, where the "
                 "readout may not hold."
             )
+        info = self.device.info
+        device = {key: getattr(info, key) for key in ("identity", "simulated")}
+        device |= {"bits": info.reading.bits, "slot_s": settings.drive.slot_s}
         return {
             "bench": self.subject,
             "settings": {**settings, **self.encoding.choices},
             "notes": notes,
-            "facts": {"device": self.device.info.identity, "slot (s)": settings.drive.slot_s},
+            "facts": {"device": info.identity, "slot (s)": settings.drive.slot_s},
+            "summary": {"device": device},
             "knobs": settings.details,
             "calibration": calibration and calibration.id,
         }
@@ -205,7 +225,8 @@ class Bench(Reservoir):
         return ranges
 
     def identity(self, defaults: Point, fixed: Point, dynamics: bool) -> dict[str, object]:
-        device = self._searchable()
+        if not isinstance(device := self.device, CalibratedDevice):
+            return {"bench": self.subject}
         by_hand = device.info.knobs_by("manual")
         return {
             "--dynamics": dynamics,
@@ -240,20 +261,44 @@ class Bench(Reservoir):
 
     def twin(self, seed: int) -> "Reservoir | None":
         """A simulated loop with converters stands for a real one, and is treated like one."""
-        device, direct = self.device, f"search the bench itself with {option('direct', True)}"
-        info = device.info
+        info = self.device.info
         if info.simulated and (info.plant != "mackey-glass" or info.reading.bits is None):
             return None
-        if info.plant != "mackey-glass":
-            raise BadInput(f"A {info.plant} has no twin. Choose a few trials, and {direct}.")
+        remedy = f"search the bench itself with {option('direct', True)}"
+        return TwinBench(self._twin(seed, remedy), f"the twin of {self.subject}")
+
+    def controls(self, seed: int) -> list[Reservoir]:
+        """A simulator makes them itself, and a rig through its twin."""
+        config = getattr(self.device, "config", None)
+        if isinstance(config, sim.Config) and not calibration_of(self.device):
+            model = Twin(config, {}, None)
+        else:
+            model = self._twin(seed, f"leave out {option('controls', True)}")
+        changes: dict[str, dict[str, Any]] = {
+            "open_loop": {"feedback": 0.0},
+            "linear_node": {"node": NodeTable(kind="linear")},
+        }
+        return [
+            TwinBench(replace(model, config=model.config.model_copy(update=change)), name, name)
+            for name, change in changes.items()
+        ]
+
+    def _twin(self, seed: int, otherwise: str) -> Twin:
+        """The bench is calibrated first, if it has to be."""
+        device = self.device
+        if device.info.plant != "mackey-glass" or not isinstance(device, CalibratedDevice):
+            raise BadInput(
+                f"{self.subject} has no twin, which is a model of a delay loop that has been "
+                f"measured. Choose another bench, or {otherwise}."
+            )
         if calibration_is_off():
-            raise BadInput(f"A twin needs a calibration. Unset MGRC_CALIBRATION, or {direct}.")
+            raise BadInput(f"A twin needs a calibration. Unset MGRC_CALIBRATION, or {otherwise}.")
         if not (calibration_of(device) or calibrate(device, seed=seed).record.correction):
             raise InstrumentFault(
                 f"The calibration of {device.bench} left values undetermined, so it has no twin. "
-                f"Run mgrc calibrate to see which, or {direct}."
+                f"Run mgrc calibrate to see which, or {otherwise}."
             )
-        return TwinBench(twin(device), f"the twin of {device.bench}")
+        return twin(device)
 
     def close(self) -> None:
         if not self._borrowed:
@@ -274,19 +319,34 @@ class TwinBench(Bench):
 
     role = "twin"
 
-    def __init__(self, model: Twin, subject: str) -> None:
-        super().__init__(BENCH, open_config(model.config, subject, calibration=False))
+    def __init__(self, model: Twin, subject: str, name: str = BENCH) -> None:
+        super().__init__(name, open_config(model.config, subject, calibration=False))
         self._model, self._borrowed = model, False
 
     def configure(self, problem: Problem | None, settings: Overrides, seed: int) -> Point:
         own: dict[str, Any] = dict(settings)
         if gain := own.pop(INPUT_GAIN, None):
             own |= {end: float(f"{gain * own[end]:.4g}") for end in ("input_low", "input_high")}
-        super().configure(problem, self._model.settings(**own), seed)
+        mapped = self._model.settings(**own)
+        if self._model.config.node.kind == "linear":
+            mapped = self._linear(problem, mapped, seed)
+        super().configure(problem, mapped, seed)
         return own
 
     def copies(self) -> Callable[[], Reservoir]:
-        return partial(TwinBench, self._model, self.subject)
+        return partial(TwinBench, self._model, self.subject, self.name)
+
+    def _linear(self, problem: Problem | None, settings: dict[str, float], seed: int) -> Any:
+        """A stable gain, and with converters, an input that cannot reach the end of their range."""
+        config, eta = self._model.config, min(settings["eta"], STABLE_GAIN)
+        settings = {k: v for k, v in settings.items() if k != "p"} | {"eta": eta, "bias": 0.0}
+        if config.converters and problem:
+            super().configure(problem, settings, seed)
+            driven = self.encoding.encode(problem.training_inputs)
+            largest = max(map(abs, input_extremes(driven, self.encoding.mask)))
+            room = min(config.converters.adc_range_v, config.limits.max_drive_v) / config.scale_v
+            settings["gamma"] = 0.8 * room * (1 - eta) / largest
+        return settings
 
 
 def trained_bench(state: Mapping[str, Any], bench: BenchLike) -> BenchLike:

@@ -9,16 +9,11 @@ import numpy as np
 from mgrc_hw.analysis.metrics import Indices, nearest_code, nrmse
 from mgrc_hw.device import Floats
 from mgrc_hw.learning.reservoir import Reservoir, picked
-from mgrc_hw.models.closed_loop import free_run
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.progress import progress
-from mgrc_hw.tasks.problem import Classes, Layout, Problem
+from mgrc_hw.tasks.problem import Classes, Problem
 
 Metrics = dict[str, Any]
-WARM_UP = 2000
-"""Steps of the history that are played before a loop is closed."""
-VALID_ERROR = 0.4
-"""A forecast holds until it is this many of the series' standard deviations off."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +25,8 @@ class Evaluation:
     """Over the test rows."""
     validation_nrmse: float | None
     """It owes nothing to the test part, and is what a search may use."""
+    classes: Classes | None
+    """The problem's, with any thresholds that were fitted on the training part."""
 
 
 def evaluate(
@@ -46,7 +43,11 @@ def evaluate(
     if len(split.validation):
         validation = _held_out_nrmse(problem, reservoir, source)
     outputs = apply(fitted, source.features(problem.stream))
-    return Evaluation(fitted, outputs, score_rows(problem, outputs, split.test), validation)
+    classes = problem.classes and problem.classes.fitted(
+        outputs[split.fitted], problem.targets[split.fitted]
+    )
+    metrics = score_rows(problem, outputs, split.test, classes)
+    return Evaluation(fitted, outputs, metrics, validation, classes)
 
 
 def validation_nrmse(problem: Problem, reservoir: Reservoir) -> float:
@@ -86,9 +87,11 @@ def apply(readout: RidgeReadout, features: Iterable[Floats]) -> Floats:
     return np.concatenate([block @ readout.coef_.T + readout.intercept_ for block in features])
 
 
-def score_rows(problem: Problem, outputs: Floats, rows: Indices) -> Metrics:
+def score_rows(
+    problem: Problem, outputs: Floats, rows: Indices, classes: Classes | None = None
+) -> Metrics:
     targets, outputs = (problem.in_units(values)[rows] for values in (problem.targets, outputs))
-    return score(targets, outputs, problem.classes, problem.tolerance)
+    return score(targets, outputs, classes or problem.classes, problem.tolerance)
 
 
 def score(
@@ -96,37 +99,11 @@ def score(
 ) -> Metrics:
     metrics: Metrics = {"nrmse": nrmse(targets, outputs, pooled=bool(classes)), "accuracy": None}
     if classes:
-        right = nearest_code(outputs, classes.codes) == nearest_code(targets, classes.codes)
+        right = classes.decide(outputs) == nearest_code(targets, classes.codes)
         metrics |= {"accuracy": float(right.mean()), "error_rate": float((~right).mean())}
+        metrics |= {classes.error_name: metrics["error_rate"]} if classes.error_name else {}
     else:
         metrics["rmse"] = float(np.sqrt(np.mean((outputs - targets) ** 2)))
     if tolerance:
         metrics["share_within"] = float(np.mean(np.abs(outputs - targets) <= tolerance))
     return metrics
-
-
-def run_free(
-    layout: Layout, reservoir: Reservoir, readout: RidgeReadout, inputs: Floats, steps: int
-) -> Floats:
-    """The forecasts that follow `inputs`, when each is fed back as the next input."""
-
-    def forecaster(blocks: Iterable[Floats]) -> Iterator[Floats]:
-        return (apply(readout, [states]) for states in reservoir.states(blocks))
-
-    history = inputs[:, : len(layout.input_names)]
-    return free_run(forecaster, history, steps, layout.embedding, reservoir.margin, WARM_UP)
-
-
-def scored_free_run(problem: Problem, reservoir: Reservoir, readout: RidgeReadout) -> Metrics:
-    """From the first test row on."""
-    test, series = problem.split.test, problem.in_units(problem.targets)
-    forecasts = run_free(
-        problem, reservoir, readout, problem.inputs[: test[0] + 1], problem.free_steps
-    )
-    if problem.levels is not None:
-        forecasts = problem.levels[test[0]] + forecasts.cumsum(axis=0)
-    rows = test[test < test[0] + len(forecasts)]
-    squares = np.mean(((forecasts[rows - rows[0]] - series[rows]) / series[test].std(0)) ** 2, 1)
-    lost = (rows - rows[0])[squares > VALID_ERROR**2]
-    valid_steps = int(lost.min(initial=len(forecasts)))
-    return {"forecasts": forecasts, "nrmse": np.sqrt(squares.mean()), "valid_steps": valid_steps}

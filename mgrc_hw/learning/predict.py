@@ -1,16 +1,18 @@
 """A trained run's answers for new data, scored where that has targets that were not trained on."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mgrc_hw.analysis.metrics import Indices, nearest_code
+from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, option, whole
-from mgrc_hw.learning.evaluation import apply, run_free, score
+from mgrc_hw.learning.evaluation import apply, score
+from mgrc_hw.learning.free_running import run_free
 from mgrc_hw.learning.reservoir import Reservoir
 from mgrc_hw.learning.trained import Trained
 from mgrc_hw.storage.outputs import write_csv
@@ -43,14 +45,18 @@ def predict(
     level = new.series if layout.by_changes and new.series is not None else 0.0
     answers = {name: outputs[-count:] + level for name, outputs in raw.items()}
     answers |= {} if new.series is None else {"persistence": new.series}
-    remarks = [*new.notes, *reservoir.describe(new.stream)["notes"]]
+    described = reservoir.describe(new.stream)
+    remarks = [*new.notes, *described["notes"]]
     remarks += recorded.recording.reading_notes if recorded.recording else []
     if blank := layout.washout if new.stream.cases is None else 0:
         answers["model"][:blank] = np.nan
         remarks.append(f"The first {blank:,} rows are the washout, and are left blank.")
     rows = _scored_rows(trained, new, blank, remarks)
+    fits = {"model": trained.model, **trained.baselines}
+    classes = {name: fitted.classes(layout) for name, fitted in fits.items()}
+    layout = replace(layout, classes=classes["model"])
     metrics = {
-        name: score(new.targets[rows], outputs[rows], layout.classes)
+        name: score(new.targets[rows], outputs[rows], classes.get(name))
         if new.targets is not None and len(rows) > 1
         else None
         for name, outputs in answers.items()
@@ -68,9 +74,14 @@ def predict(
         "notes": remarks,
         "predictions": table,
         "session": session,
+        "calibration": described.get("calibration"),
         "free_run": None,
     }
     details = {"layout": layout, "predictions": answers["model"], "targets": new.targets}
+    if layout.classes:
+        details["decided"] = np.where(
+            np.isnan(answers["model"][:, 0]), -1, layout.classes.decide(answers["model"])
+        )
     if free_run:
         details["free_run"] = ahead = _ahead(trained, reservoir, new, free_run, remarks)
         lines = [[step, *row] for step, row in enumerate(ahead.tolist(), start=1)]
@@ -147,7 +158,7 @@ def _write(layout: Layout, new: NewData, outputs: Floats, path: Path) -> None:
             line: list[object] = [new.case_ids[index] if new.case_ids else index + 1]
             line += [] if new.time_s is None else [float(new.time_s[index])]
             if classes:
-                decision = classes.names[nearest_code(row[None], classes.codes)[0]]
+                decision = classes.names[classes.decide(row[None])[0]]
                 line.append("" if np.isnan(row[0]) else decision)
             yield [*line, *row.tolist()]
 

@@ -55,6 +55,10 @@ class Reservoir:
     """Whether it must show, before it predicts, that it still answers as it did in training."""
     fits_targets = False
     """Whether the targets shape the features, so that folds of the training part flatter it."""
+    needs_validation = False
+    """Whether `fit` needs validation rows, apart from those that it learns from."""
+    refits = True
+    """Whether `fit` must be repeated for each fold, or one recording serves them all."""
     has_states = True
     """False if it has features only for a whole case."""
     readout: RidgeReadout | None = None
@@ -112,11 +116,19 @@ class Reservoir:
     def admit(self, stream: Stream, trained_steps: int) -> None:
         """Refuse a stream that would be unsafe. Its first steps are like those of the training."""
 
+    def cost(self, problem: Problem) -> dict[str, Any]:
+        """Of a bench: the `rig_time_s`, `disk_bytes` and `peak_drive_v` of a run."""
+        return {}
+
+    def controls(self, seed: int) -> list["Reservoir"]:
+        """Of a bench: its open loop, and its loop with a linear node."""
+        return []
+
     def require_closed_loop(self) -> None:
         """Refuse, if forecasts cannot be fed back."""
 
     def describe(self, stream: Stream) -> dict[str, Any]:
-        """`settings`, `notes` on this stream, and `facts` for the report."""
+        """`settings`, `notes` on this stream, `facts` for the report, and more `summary`."""
         return {"settings": self.settings, "notes": [], "facts": {}}
 
     def state(self) -> dict[str, Any]:
@@ -160,7 +172,7 @@ class Reservoir:
 class Recorded(Reservoir):
     """States that exist already: those of a session, or of a reservoir measured elsewhere."""
 
-    subject = "measured states"
+    subject, refits = "measured states", False
 
     def __init__(self, name: str, blocks: Callable[[], Iterable[Floats]] = tuple) -> None:
         self.name, self._blocks = name, blocks

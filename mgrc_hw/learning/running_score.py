@@ -8,7 +8,7 @@ import numpy as np
 from mgrc_hw.device import Floats
 from mgrc_hw.learning.evaluation import score
 from mgrc_hw.learning.reservoir import as_rows
-from mgrc_hw.learning.run import SHOWN_STEPS
+from mgrc_hw.learning.summary import SHOWN_STEPS
 from mgrc_hw.models.rls import RLSReadout
 from mgrc_hw.storage.session import committed_chunks
 from mgrc_hw.tasks.problem import Problem

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +17,29 @@ from mgrc_hw.errors import BadInput, InstrumentFault, option, unknown
 from mgrc_hw.learning.bench import Bench, trained_bench
 from mgrc_hw.learning.evaluation import Evaluation, apply
 from mgrc_hw.learning.reservoir import BENCH, Recorded, Reservoir, gathered
+from mgrc_hw.models.nvar import NVAR, Shape
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.storage.model_file import load_model, save_model
 from mgrc_hw.tasks.problem import Classes, Layout, Problem, Stream
 from mgrc_hw.tasks.seen import Seen
+from mgrc_hw.tasks.speech import FrontEnd
 
 MODEL = "model.npz"
-PROBE_STEPS, PROBE_CASES = 100, 20
 NOISE_MARGIN = 2.5
 """A probe may move by this many times what noise alone moves it."""
 HARMLESS = 0.3
 """Validation errors by which it may move in any case, since that adds only 4% to the error."""
 MOST_STATE_CHANGE = 0.05
+_PARTS = {"classes": Classes, "embedding": Embedding, "front_end": FrontEnd}
 
 
 def new_reservoirs(
-    stack: ExitStack, models: str | Sequence[str], bench: BenchLike, measured: bool
+    stack: ExitStack,
+    models: str | Sequence[str],
+    bench: BenchLike | Sequence[BenchLike],
+    measured: bool,
 ) -> list[Reservoir]:
-    """One for each name, to be closed with the stack."""
+    """One for each model and each bench, to be closed with the stack."""
     names = dict.fromkeys(
         name.casefold() for name in ([models] if isinstance(models, str) else models)
     )
@@ -45,7 +50,19 @@ def new_reservoirs(
         )
     for name in names.keys() - {BENCH, *plugins.names("models")}:
         raise unknown("model", name, [BENCH, *plugins.names("models")])
-    return [stack.enter_context(new_reservoir(name, bench, measured)) for name in names]
+    benches = (
+        [*dict.fromkeys(bench)] if isinstance(bench, list | tuple) and not measured else [bench]
+    )
+    pairs = [(name, each) for name in names for each in (benches if name == BENCH else [None])]
+    return [stack.enter_context(new_reservoir(*pair, measured)) for pair in pairs]  # type: ignore[arg-type]
+
+
+def controls_of(stack: ExitStack, reservoirs: Sequence[Reservoir], seed: int) -> list[Reservoir]:
+    """Those of the first bench."""
+    for reservoir in reservoirs:
+        if controls := reservoir.controls(seed):
+            return [*map(stack.enter_context, controls)]
+    raise BadInput(f"{option('controls', True)} changes a bench's loop, and this run has no bench.")
 
 
 def new_reservoir(name: str, bench: BenchLike = None, measured: bool = False) -> Reservoir:
@@ -61,6 +78,15 @@ class Fitted:
     name: str
     state: Mapping[str, Any]
     readout: RidgeReadout
+    thresholds: Floats | None = None
+
+    @classmethod
+    def of(cls, reservoir: Reservoir, result: Evaluation) -> "Fitted":
+        thresholds = result.classes.thresholds if result.classes else None
+        return cls(reservoir.name, reservoir.state(), result.readout, thresholds)
+
+    def classes(self, layout: Layout) -> Classes | None:
+        return layout.classes and replace(layout.classes, thresholds=self.thresholds)
 
     def reservoir(self, bench: BenchLike = None, measured: bool = False) -> Reservoir:
         """A new one, to which `state` is still to be restored."""
@@ -114,7 +140,7 @@ def make_probe(
     problem: Problem, reservoir: Reservoir, recorded: Reservoir, result: Evaluation
 ) -> Probe:
     """A bench plays the probe a second time, to show how well it repeats itself."""
-    rows = problem.split.rows[: PROBE_STEPS if problem.cases is None else PROBE_CASES]
+    rows = problem.probe_rows
     stream, outputs = problem.stream.until(rows[-1]), result.outputs[rows]
     spread = float(np.sqrt(np.mean(np.var(problem.targets[problem.split.train], axis=0))))
     error = spread * max(1e-3 / HARMLESS, result.validation_nrmse or 0)
@@ -157,10 +183,7 @@ def _rms(values: Floats) -> float:
 
 def save_trained(trained: Trained, path: Path) -> None:
     layout, probe = trained.layout, trained.probe
-    parts = {
-        "classes": layout.classes and vars(layout.classes),
-        "embedding": vars(layout.embedding),
-    }
+    parts = {name: getattr(layout, name) and asdict(getattr(layout, name)) for name in _PARTS}
     run = {
         "layout": vars(layout) | parts,
         **vars(trained.model),
@@ -189,10 +212,10 @@ def load_trained(run: Path, model: str | None = None) -> Trained:
     if not compared and model not in (None, values["name"]):
         raise BadInput(f"{run} holds {values['name']}, not {model}. Leave out {option('model')}.")
     layout, probe = values["layout"], values["probe"]
-    layout["classes"] = layout["classes"] and Classes(**layout["classes"])
+    layout |= {name: kind(**layout[name]) for name, kind in _PARTS.items() if layout.get(name)}
     return Trained(
-        Layout(**layout | {"embedding": Embedding(**layout["embedding"])}),
-        Fitted(values["name"], values["state"], values["readout"]),
+        Layout(**layout),
+        Fitted(values["name"], values["state"], values["readout"], values.get("thresholds")),
         {name: Fitted(**fitted) for name, fitted in values["baselines"].items()},
         Probe(**probe | {"stream": Stream(**probe["stream"])}),
         values["seen"] and Seen(**values["seen"]),
@@ -218,14 +241,21 @@ def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         error = np.sqrt(probe["outputs"].var(axis=0).mean()) * old["readout"].validation_nrmse_
         probe["unproven_tolerance"] = probe["tolerance"]
         probe["tolerance"] = min(probe["tolerance"], HARMLESS * error)
-    taps = {"taps": linear.n_features_in_ // channels, "settings": {}}
+    network = NVAR(degree=1)
+    network.shape_ = tuple(Shape(linear.n_features_in_ // channels))
+    network.middle_, network.scale_ = np.zeros(channels), np.ones(channels)
+    if stream["cases"] is None:  # Its taps went channel by channel, the oldest first.
+        by_channel = linear.coef_.reshape(len(linear.coef_), channels, -1)
+        linear.coef_ = by_channel[..., ::-1].transpose(0, 2, 1).reshape(linear.coef_.shape)
     return {
         "layout": layout | {"free_steps": int(old["runs_free"])},
         "name": old["model"],
         "state": old["setup"]
         or ({"network": old["network"], "settings": {}} if old["network"] else {}),
         "readout": old["readout"],
-        "baselines": {"linear": {"name": "linear", "state": taps, "readout": linear}},
+        "baselines": {
+            "linear": {"name": "linear", "state": {"network": network}, "readout": linear}
+        },
         "probe": probe | {"stream": stream},
         "seen": None,
     }

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.learning.evaluation import Evaluation, evaluate
-from mgrc_hw.learning.run import baseline_metrics, fitted_baselines
+from mgrc_hw.learning.run import fitted_baselines
+from mgrc_hw.learning.summary import baseline_metrics
 from mgrc_hw.learning.trained import new_reservoir
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.progress import listening, progress

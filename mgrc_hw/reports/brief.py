@@ -1,6 +1,7 @@
 """The results that have no page of their own, and the table of scores."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from mgrc_hw.reports.page import Table, View
@@ -16,6 +17,8 @@ METRICS = {
     "share_within": "Within 0.025",
     "free_nrmse": "Free-run NRMSE",
     "valid_steps": "Valid steps",
+    "valid_lyapunov_times": "Lyapunov times",
+    "features": "Features",
 }
 
 
@@ -23,7 +26,10 @@ def view(result: Record, details: Record) -> View:
     """Also that of an older release's result, which kept nothing to draw its figures from."""
     shown = {
         "check": _check,
+        "dry-run": _plan,
         "export": _export,
+        "report": _manuscript,
+        "runs": _runs,
         "inspect": _inspection,
         "predict": _prediction,
         "train-cnn": _training,
@@ -33,10 +39,18 @@ def view(result: Record, details: Record) -> View:
 
 def score_table(models: Mapping[str, Any], baselines: Mapping[str, Any]) -> Table:
     """A row for each, and a column for each metric that some of them has."""
-    scores = {**models, **{f"{name} baseline": each for name, each in baselines.items()}}
+    scores = {**models, **{baseline_label(name): each for name, each in baselines.items()}}
+    for name, each in scores.items():
+        if free := each.get("free_run"):
+            scores[name] = {**free, **each, "free_nrmse": free["nrmse"]}
     keys = [key for key in METRICS if any(m.get(key) is not None for m in scores.values())]
     rows = [[name, *(shown_score(key, m.get(key)) for key in keys)] for name, m in scores.items()]
     return Table(["", *(METRICS[key] for key in keys)], rows)
+
+
+def baseline_label(name: str) -> str:
+    controls = {"open_loop": "open loop", "linear_node": "linear node"}
+    return controls.get(name, f"{name} baseline")
 
 
 def shown_score(key: str, value: float | None) -> object:
@@ -54,6 +68,47 @@ def _check(result: Record) -> Shown:
     verdicts = {True: "ok", False: "FAILED", None: "unknown"}
     rows = [(f.step, verdicts[f.ok], f"{f.detail}\n{f.remedy}".strip()) for f in result.steps]
     return [Table(("Step", "Verdict", "Finding and remedy"), rows)]
+
+
+def _plan(result: Record) -> Shown:
+    rows = [
+        (
+            name,
+            c.runs,
+            str(timedelta(seconds=round(c.rig_time_s))),
+            f"{c.disk_bytes / 1e6:,.1f} MB",
+            f"{c.peak_drive_v:.3g} of {c.max_drive_v:.3g} V",
+        )
+        for name, c in result.benches.items()
+    ]
+    table = Table(["Bench", "Runs", "Rig time", "Disk", "Peak drive"], rows)
+    said = f"{result.task} has {result.steps:,} steps. Nothing was sent."
+    return (
+        [table, said, "Rigs that work in shots or bursts take longer than their drive lasts."]
+        if rows
+        else [said]
+    )
+
+
+def _manuscript(result: Record) -> Shown:
+    figures, tables = len(result["figures"]), len(result.tables) // 2
+    counts = f"{figures} figure(s) with their data, and {tables} table(s)"
+    return [*filter(None, [result.methods]), f"Wrote {counts} to {result.out}."]
+
+
+def _runs(result: Record) -> Shown:
+    keys = ("task", "bench", "model", "seed")
+    rows = [
+        [
+            r.folder,
+            r.date[:16].replace("T", " "),
+            *(r[key] for key in keys),
+            *(shown_score(r.metric, r[key]) for key in ("score", "best_baseline")),
+        ]
+        for r in result.runs
+    ]
+    table = Table(["folder", "date", *keys, "score", "baseline"], rows)
+    return [table if rows else "No run matches.", *(f"Skipped: {s.reason}" for s in result.skipped)]
 
 
 def _export(result: Record) -> Shown:

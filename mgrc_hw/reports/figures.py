@@ -5,6 +5,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -23,6 +24,17 @@ BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
 )  # fmt: skip
 GREY = "#8a8f98"
 WIDTH_IN = 9.0
+_column_in: ContextVar[float | None] = ContextVar("column width", default=None)
+
+
+@contextmanager
+def column_width(inches: float) -> Iterator[None]:
+    """Figures that are drawn inside are this wide, and styled for print."""
+    token = _column_in.set(inches)
+    try:
+        yield
+    finally:
+        _column_in.reset(token)
 
 
 @contextmanager
@@ -34,9 +46,11 @@ def styled() -> Iterator[None]:
         "axes.prop_cycle": cycler(color=COLOURS),
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "font.size": 9,
+        "font.size": 7 if _column_in.get() else 9,
+        "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
+        "svg.fonttype": "none",
         "legend.frameon": False,
-        "lines.linewidth": 1.2,
+        "lines.linewidth": 0.9 if _column_in.get() else 1.2,
     }
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
@@ -45,8 +59,9 @@ def styled() -> Iterator[None]:
 
 def colour_of(method: str) -> str:
     """A method has the same colour in every figure."""
-    usual = {"reservoir": RED, "linear": GREY, "nvar": BLUE, "persistence": "#c7cad1"}
-    others = (GREEN, ORANGE, PURPLE, SKY, "#332288", "#999933", "#882255", "#44aa99")
+    usual = {"reservoir": RED, "linear": GREY, "nvar": BLUE, "persistence": "#b9a78c"}
+    usual |= {"sim": "#882255", "sim-12bit": RED, "open_loop": SKY, "linear_node": "#999933"}
+    others = (GREEN, ORANGE, PURPLE, "#332288", "#117733", "#aa4499", "#44aa99", "#661100")
     models = ("esn", "cesn", "s-esn", "shesn", "process-network", "rbf-pnn", "pnn")
     name = method.removesuffix(" baseline")
     place = models.index(name) if name in models else zlib.crc32(name.encode())
@@ -54,6 +69,8 @@ def colour_of(method: str) -> str:
 
 
 def new_figure(height_in: float, width_in: float = WIDTH_IN) -> Figure:
+    if column_in := _column_in.get():  # Labels keep their size, so a narrow figure is less flat.
+        height_in, width_in = height_in * (column_in / width_in) ** 0.5, column_in
     return Figure(figsize=(width_in, height_in), layout="constrained")
 
 
@@ -64,6 +81,8 @@ def plot(function: Callable[Arguments, Drawn]) -> Callable[Arguments, Plot]:
     @styled()
     def draw(*arguments: Any, **keywords: Any) -> Drawn:
         figure, caption = function(*arguments, **keywords)
+        if figure.get_figwidth() < 5:
+            _fit_legends(figure)
         for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
             if axis.get_scale() == "log":  # The usual labels need the mathtext that is turned off.
                 axis.set_major_formatter("{x:g}")
@@ -73,6 +92,16 @@ def plot(function: Callable[Arguments, Drawn]) -> Callable[Arguments, Plot]:
     return lambda *arguments, **keywords: Plot(
         name, functools.partial(draw, *arguments, **keywords)
     )
+
+
+def _fit_legends(figure: Figure) -> None:
+    """A row of many entries is wider than a column."""
+    for legend in [legend for legend in figure.legends if len(legend.texts) > 2]:
+        legend.remove()
+        labels = [text.get_text() for text in legend.texts]
+        figure.legend(
+            [*filter(None, legend.legend_handles)], labels, loc="outside upper left", ncols=2
+        )
 
 
 class _MinorLabels(LogFormatter):

@@ -80,12 +80,14 @@ def as_text(shown: Sequence[str | Table]) -> str:
                 console.print(item, soft_wrap=True)
                 continue
             table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False)
-            for name in item.header:
-                table.add_column(Text(name), overflow="fold")
+            for column in zip(item.header, *item.rows, strict=False):
+                # A table that is too wide runs over, rather than break a word or a number.
+                longest = max(map(len, " ".join(map(cell, column)).split()), default=0)
+                table.add_column(Text(column[0]), overflow="fold", min_width=min(longest, 40))
             for row in item.rows:
                 table.add_row(*(Text(cell(value)) for value in row))
-            console.print(table)
-    return captured.get().rstrip("\n")
+            console.print(table, crop=False)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
 def as_html(view: View, whole_page: bool = True) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from mgrc_hw.reports import run_figures
 from mgrc_hw.reports.brief import score_table
+from mgrc_hw.reports.methods import methods
 from mgrc_hw.reports.page import Plot, Section, Table, View
 from mgrc_hw.storage.results import Record
 
@@ -12,26 +13,46 @@ def view(result: Record, details: Record) -> View:
     runs = [*result.get("models", {"": result}).values()]
     joint = ":" if runs[1:] else " with" if result.model_name != "bench" else " on"
     title = f"{result.task}{joint} {', '.join(details.models[r.model_name].subject for r in runs)}"
-    rows = {}
-    for run in runs:
-        free = run.get("free_run")
-        closed = {"free_nrmse": free.nrmse, "valid_steps": free.valid_steps} if free else {}
-        rows[details.models[run.model_name].label] = run.metrics | closed
+    rows = {
+        details.models[run.model_name].label: run.metrics
+        | {"features": run.readout.features, "free_run": run.get("free_run")}
+        for run in runs
+    }
     notes = dict.fromkeys(note for run in runs for note in run.notes)
-    shown: list[str | Table] = [score_table(rows, result.baselines), *notes]
-    method = (
-        f"Scored on {result.rows.test:,} test {'cases' if details.by_case else 'steps'}, after "
-        f"training on {result.rows.train:,}. NRMSE is the RMS error over the target's standard "
-        "deviation. The linear baseline is the same readout on raw input samples, with no "
-        "reservoir."
+    shown: list[str | Table] = [
+        score_table(rows, result.baselines),
+        *_by_target(runs, details),
+        *notes,
+    ]
+    together = (
+        [run_figures.error_rates(runs, details)] if "error_rate_against_snr" in result else []
     )
-    together = [run_figures.error_rates(runs, details)] if details.symbols else []
     together += [run_figures.free_runs(runs, details)] if "free_run" in result else []
-    sections = [Section("Result", [*shown, method, *together])]
+    sections = [
+        Section("Result", [*shown, *together]),
+        Section("Methods", [methods(result, details)]),
+    ]
     for run in runs:
         own = details.models[run.model_name]
         sections += _sections(run, own, details, f": {own.subject}" if runs[1:] else "")
     return View(title, [title, *shown], [*sections, provenance(result)])
+
+
+def _by_target(runs: list[Record], details: Record) -> list[Table]:
+    header = [
+        "NRMSE of",
+        *(details.models[run.model_name].label for run in runs),
+        *details.baselines,
+    ]
+    rows = [
+        [
+            name,
+            *(run.by_target[name].nrmse for run in runs),
+            *(b.nrmse for b in each.baselines.values()),
+        ]
+        for name, each in runs[0].get("by_target", {}).items()
+    ]
+    return [Table(header, rows)] if rows else []
 
 
 def provenance(result: Record) -> Section:

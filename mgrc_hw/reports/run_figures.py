@@ -128,11 +128,9 @@ def free_runs(runs: Sequence[Record], details: Record) -> Drawn:
             lw=1.8,
             label="target",
         )
-        for run in runs:
-            label, forecasts = (
-                details.models[run.model_name].label,
-                np.array(run.free_run.forecasts, float),
-            )
+        labelled = {details.models[run.model_name].label: run for run in runs}
+        for label, run in ({"nvar baseline": runs[0].baselines.nvar} | labelled).items():
+            forecasts = np.array(run.free_run.forecasts, float)
             axes.plot(
                 1 + np.arange(len(forecasts)),
                 forecasts[:, k],
@@ -144,9 +142,7 @@ def free_runs(runs: Sequence[Record], details: Record) -> Drawn:
         axes.set(ylabel=_short(name), ylim=(1.2 * low - 0.2 * high, 1.2 * high - 0.2 * low))
     grid[-1].set_xlabel("steps since the last true input")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper left", ncols=6)
-    caption = (
-        "Each forecast is the next input. It is valid until first 0.4 standard deviations off."
-    )
+    caption = "The first start. A forecast is valid until it is first 0.4 standard deviations off."
     return figure, caption
 
 
@@ -154,21 +150,31 @@ def free_runs(runs: Sequence[Record], details: Record) -> Drawn:
 def error_rates(runs: Sequence[Record], details: Record) -> Drawn:
     figure, first = new_figure(3.2, 6), runs[0].error_rate_against_snr
     axes = figure.subplots()
-    curves = {details.models[r.model_name].label: r.error_rate_against_snr.reservoir for r in runs}
-    for label, rates in (curves | {f"{n} baseline": first[n] for n in details.baselines}).items():
+    curves = {
+        details.models[r.model_name].label: (r.error_rate_against_snr, "reservoir") for r in runs
+    }
+    for label, (curve, key) in (
+        curves | {f"{n} baseline": (first, n) for n in details.baselines}
+    ).items():
+        rates, colour = np.array(curve[key]), colour_of(label)
+        low, high = np.transpose(curve.intervals[key])
         axes.plot(
-            first.snr_db,
-            [rate or np.nan for rate in rates],
-            "o-",
-            color=colour_of(label),
-            label=label,
+            first.snr_db, np.where(rates, rates, np.nan), "o-", ms=3, color=colour, label=label
         )
-    axes.axhline(1 / details.symbols, color="k", lw=0.6, ls=":", label="one error")
+        axes.vlines(
+            first.snr_db,
+            np.maximum(low, 0.3 / max(first.symbols)),
+            high,
+            colour,
+            lw=0.8,
+            label=f"_{label}",
+        )
     axes.set(xlabel="signal-to-noise ratio (dB)", ylabel="symbol error rate", yscale="log")
     axes.legend()
+    symbols = f"{min(first.symbols):,} to {max(first.symbols):,} symbols"
     return (
         figure,
-        f"The same readout on {details.symbols:,} symbols at each level. No point means no error.",
+        f"One readout on {symbols} a level, with 95% intervals. A bar alone means no error.",
     )
 
 

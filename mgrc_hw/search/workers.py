@@ -29,9 +29,9 @@ _QUEUED_ON_A_CLUSTER = 1000
 
 
 def pool_for(
-    reservoir: Reservoir, jobs: int | None = None, scheduler: str | None = None
+    reservoir: Reservoir | None, jobs: int | None = None, scheduler: str | None = None
 ) -> AbstractContextManager[Pool]:
-    rig = None if reservoir.copies() else reservoir.subject
+    rig = reservoir.subject if reservoir and not reservoir.copies() else None
     if jobs and scheduler:
         raise BadInput(f"{option('jobs')} counts local cores. Leave out {option('scheduler')}.")
     if rig and (scheduler or (jobs or 1) > 1):
@@ -42,37 +42,39 @@ def pool_for(
     return _cluster(scheduler) if scheduler else on_cores(1 if rig else jobs)
 
 
-def _labelled(work: Work, version: str, command: str, item: Any) -> tuple[Any, Any]:
+def _do(work: Work, version: str, command: str, item: Any) -> Any:
     if version != __version__:
         raise BadInput(f"A worker has mgrc_hw {__version__}. Install {version} on all of them.")
     on_command_line.set(command)
     with listening(None), threadpool_limits(1):
-        return item, work(item)
+        return work(item)
 
 
 def _portable(work: Work) -> Work:
-    return partial(_labelled, work, __version__, on_command_line.get())
+    return partial(_do, work, __version__, on_command_line.get())
 
 
 def in_turn(work: Work, items: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
     """The pool that is only this process."""
-    return map(_portable(work), items)
+    portable = _portable(work)
+    return ((item, portable(item)) for item in items)
 
 
 def _shared(
     submit: Callable[[Any], Future[Any]], items: Sequence[Any], in_hand: int, here: Work | None
 ) -> Iterator[tuple[Any, Any]]:
     """Keep an executor supplied with items, and work on others `here` in the meantime."""
-    waiting, given = deque(items), set[Future[Any]]()
+    waiting, given = deque(items), dict[Future[Any], Any]()
     while waiting or given:
         while len(waiting) > bool(here) and len(given) < min(
             in_hand, len(waiting) if here else in_hand
         ):
-            given.add(submit(waiting.popleft()))
-        if busy := here and waiting:
-            yield here(waiting.popleft())
-        done, given = wait(given, 0 if busy else None, FIRST_COMPLETED)
-        yield from (future.result() for future in done)
+            given[submit(waiting[0])] = waiting[0]
+            waiting.popleft()
+        if here and waiting:
+            yield waiting[0], here(waiting.popleft())
+        for future in wait(given, 0 if here and waiting else None, FIRST_COMPLETED).done:
+            yield given.pop(future), future.result()
 
 
 @contextmanager

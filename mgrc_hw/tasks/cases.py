@@ -11,14 +11,16 @@ import numpy as np
 from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.datafiles import Cases, read_cases
 from mgrc_hw.device import Floats
-from mgrc_hw.errors import BadInput, option, whole
-from mgrc_hw.tasks.problem import WASHOUT, Classes, Problem, Split, check_length
+from mgrc_hw.errors import BadInput, option, unknown, whole
+from mgrc_hw.tasks.problem import WASHOUT, Classes, Layout, Problem, Split, check_length
 from mgrc_hw.tasks.seen import Seen
 from mgrc_hw.tasks.series import TEST_SHARE, Columns, listed, one_of, signal_of
-from mgrc_hw.tasks.task import Task, presets
+from mgrc_hw.tasks.speech import SUFFIXES, front_end_for, read_recordings, recordings_in
+from mgrc_hw.tasks.task import Task, only, presets
 
-REST = 20
-"""Idle steps before each case, for the one before it to fade."""
+REST = 6
+"""Idle steps before each case, for the one before it to fade. Little of it is left after these, and
+the cases are shuffled, so that little is noise and no clue."""
 MAX_CLASSES = 200
 
 
@@ -31,75 +33,152 @@ def classify(
     label: str | None = None,
     case: str | None = None,
     column: Columns | None = None,
+    group: Any = None,
+    pattern: str | None = None,
+    rest: int = REST,
     train: int | None = None,
-    test: int | None = None,
+    test: int | str | None = None,
     read: Mapping[str, Any] | None = None,
 ) -> Problem:
     """Give each case its label."""
     given = one_of(data, inputs, "classify")
     if isinstance(data, list):
         raise BadInput(
-            f"classify takes one file of cases. Give the test part with {option('test_data')}."
+            f"classify takes one file or folder. Give the test part with {option('test_data')}."
         )
     partner = _archive_partner(given) if test_data is None else None
-    test_data = partner or test_data
-    parts = [
-        given if inputs is None else (given, targets),
-        *([] if test_data is None else [test_data]),
-    ]
-    first, *others = found = [load_cases(part, label, case, column, read) for part in parts]
-    if not all(part.labels for part in found):
-        ways = f"their column with {option('label')}" if inputs is None else "them with targets="
-        raise BadInput(f"The cases have no labels. Give {ways}.")
-    cases = [case for part in found for case in aligned(part, first.channels)]
-    labels = [label for part in found for label in part.labels or ()]
-    held_out = np.arange(len(labels)) >= len(first.cases)
-    name = Path(test_data).name if isinstance(test_data, str | os.PathLike) else "the test data"
-    note = f"The test cases are those of {name}."
-    if not others:
-        share = TEST_SHARE if test is None else whole("test", test, 2, len(labels)) / len(labels)
-        held_out = last_of_each_class(labels, share)
-        note = f"The test cases are the last {share:.0%} of each class."
-    kept = _first(labels, ~held_out, "train", train)
-    kept |= _first(labels, held_out, "test", test if others else None)
+    sources: list[Any] = [given if inputs is None else (given, targets), partner or test_data]
+    sources = [source for source in sources if source is not None]
+    sound = [path for source in sources if is_sound(source) for path in recordings_in(Path(source))]
+    layout = Layout(front_end=front_end_for(sound) if sound else None, pattern=pattern)
+    options = {"label": label, "case": case, "column": column, "group": group, "read": read}
+    parts = [load_cases(source, layout, options, labelled=True) for source in sources]
+    cases = [each for part in parts for each in aligned(part, parts[0].channels)]
+    labels = [each for part in parts for each in part.labels or ()]
+    groups = {
+        name: np.concatenate([part.groups.get(name, [""] * len(part.cases)) for part in parts])
+        for name in parts[0].groups
+    }
+    if parts[1:]:
+        held_out = np.arange(len(labels)) >= len(parts[0].cases)
+        name = (
+            Path(sources[1]).name if isinstance(sources[1], str | os.PathLike) else "the test data"
+        )
+        note = f"The test cases are those of {name}."
+    else:
+        held_out, note = _held_out(labels, groups, test)
+    kept = _first(labels, ~held_out, "train", train) | _first(
+        labels, held_out, "test", test if parts[1:] else None
+    )
+    chosen = np.flatnonzero(kept)
     problem = labelled(
-        [cases[i] for i in np.flatnonzero(kept)],
-        np.array(labels)[kept].tolist(),
+        [cases[i] for i in chosen],
+        [labels[i] for i in chosen],
         held_out[kept],
         seed,
+        {name: members[kept] for name, members in groups.items()},
+        whole("rest", rest, 0, 10_000),
     )
-    flat_dtype = None if inputs is None else np.asarray(targets).dtype.str
     problem = replace(
         problem,
-        input_names=tuple(first.channels),
-        flat_dtype=flat_dtype,
+        input_names=tuple(parts[0].channels),
+        front_end=layout.front_end,
+        pattern=pattern,
+        flat_dtype=None if inputs is None else np.asarray(targets).dtype.str,
         files=(partner,) if partner else (),
     )
-    return _without_copies(problem.noting(*first.notes, note), refuse=bool(others))
+    return _without_copies(problem.noting(*parts[0].notes, note), refuse=bool(parts[1:]))
+
+
+def digits(
+    seed: int,
+    data: Any = None,
+    test_data: Any = None,
+    rest: int = REST,
+    train: int | None = None,
+    test: int | str | None = None,
+) -> Problem:
+    """Spoken digits, from files named DIGIT_SPEAKER_TAKE.wav. Takes 0 to 4 are the test part."""
+    if not is_sound(one_of(data, None, "digits")):
+        raise BadInput(f"{data} is no folder of recordings. An archive must be unpacked first.")
+    test = "take=0,1,2,3,4" if test is None and test_data is None else test
+    pattern = "{label}_{speaker}_{take}"
+    return classify(
+        seed, data, None, None, test_data, pattern=pattern, rest=rest, train=train, test=test
+    )
+
+
+def is_sound(source: Any) -> bool:
+    """A folder of recordings, or one recording."""
+    named = isinstance(source, str | os.PathLike)
+    return named and (Path(source).is_dir() or Path(source).suffix.lower() in SUFFIXES)
 
 
 def load_cases(
-    source: Any,
-    label: str | None = None,
-    case: str | None = None,
-    column: Columns | None = None,
-    read: Mapping[str, Any] | None = None,
+    source: Any, layout: Layout, options: Mapping[str, Any], labelled: bool = False
 ) -> Cases:
-    """From a file or a frame, or from a tuple of the cases' arrays and their labels or None."""
-    if not isinstance(source, tuple):
-        return read_cases(source, label=label, case=case, columns=listed(column), **read or {})
-    arrays, labels = source
+    """From recordings, a file, a frame, or a tuple of the cases' arrays and their labels."""
+    group = options.get("group")
+    if layout.front_end:
+        only(options, ["data", "inputs", "pattern"], "recordings")
+        if not is_sound(source):
+            raise BadInput("This takes sound: name a recording, or a folder of them.")
+        return read_recordings(Path(source), layout.front_end, layout.pattern, labelled)
+    if layout.pattern:
+        raise BadInput(f"{option('pattern')} is for the names in a folder of recordings.")
+    found = _arrays(*source) if isinstance(source, tuple) else _table(source, options)
+    if labelled and not found.labels:
+        ways = (
+            "them with targets="
+            if isinstance(source, tuple)
+            else f"their column with {option('label')}"
+        )
+        raise BadInput(f"The cases have no labels. Give {ways}.")
+    if group is None or isinstance(group, str):
+        return found
+    if len(group) != len(found.cases):
+        raise BadInput(f"There are {len(found.cases):,} cases. Give a group for each, or a column.")
+    return replace(found, groups={"group": [*map(str, group)]})
+
+
+def _table(source: Any, options: Mapping[str, Any]) -> Cases:
+    named = {key: options.get(key) for key in ("label", "case")}
+    group = options.get("group") if isinstance(options.get("group"), str) else None
+    columns = listed(options.get("column"))
+    return read_cases(source, **named, columns=columns, group=group, **options.get("read") or {})
+
+
+def _arrays(arrays: Any, labels: Any) -> Cases:
     arrays = arrays.to_numpy() if hasattr(arrays, "columns") else arrays
     if not len(arrays) or (labels is not None and np.shape(labels) != (len(arrays),)):
-        raise BadInput(
-            f"There are {len(arrays):,} cases. Give one label for each, in a flat array."
-        )
+        raise BadInput(f"There are {len(arrays):,} cases. Give a label for each, in a flat array.")
     signals = [*map(signal_of, arrays)]
     cases = [signal.select(signal.numbers) for signal in signals]
     if len({each.shape[1] for each in cases}) > 1:
         raise BadInput("The cases differ in their channels. Give each as (steps, channels).")
     texts = None if labels is None else [str(each).removesuffix(".0") for each in labels]
     return Cases(cases, texts, signals[0].channels, [])
+
+
+def _held_out(
+    labels: Sequence[str], groups: Mapping[str, np.ndarray], test: Any
+) -> tuple[np.ndarray, str]:
+    """`test` is a number of cases, or members of a group, as in speaker=theo,george."""
+    name, named, members = str(test).partition("=")
+    if not named:
+        share = TEST_SHARE if test is None else whole("test", test, 2, len(labels)) / len(labels)
+        return last_of_each_class(
+            labels, share
+        ), f"The test cases are the last {share:.0%} of each class."
+    if name not in groups:
+        raise unknown("group", name, groups)
+    held_out = np.isin(groups[name], members.split(","))
+    if held_out.all() or not held_out.any():
+        raise BadInput(
+            f"{'Every' if held_out.any() else 'No'} case has {name} {members}, so those cannot be "
+            f"the test part. Choose another with {option('test')}."
+        )
+    return held_out, f"The test cases are those with {name} {members}."
 
 
 def aligned(found: Cases, channels: Sequence[str]) -> list[Floats]:
@@ -115,7 +194,12 @@ def aligned(found: Cases, channels: Sequence[str]) -> list[Floats]:
 
 
 def labelled(
-    cases: Sequence[Floats], labels: Sequence[str], held_out: np.ndarray, seed: int
+    cases: Sequence[Floats],
+    labels: Sequence[str],
+    held_out: np.ndarray,
+    seed: int,
+    groups: Mapping[str, np.ndarray] | None = None,
+    rest: int = REST,
 ) -> Problem:
     """`cases` are (steps, channels), and `held_out` is True for those of the test part."""
     names = _class_names(labels, held_out)
@@ -124,7 +208,7 @@ def labelled(
     train, test = (rng.permutation(np.flatnonzero(part)) for part in (~held_out, held_out))
     order = [*train, *test]
     idle = np.concatenate([cases[i] for i in train]).mean(axis=0)
-    inputs, spans = lay_out([cases[i] for i in order], idle, WASHOUT, REST)
+    inputs, spans = lay_out([cases[i] for i in order], idle, WASHOUT, rest)
     classes = Classes(names, np.eye(len(names)))
     return Problem(
         inputs,
@@ -132,7 +216,9 @@ def labelled(
         Split.in_turn(0, len(train), 0, len(test)),
         spans,
         classes=classes,
-        rest=REST,
+        rest=rest,
+        groups={name: members[order] for name, members in (groups or {}).items()},
+        places=_places(labels)[order],
         output_names=names,
     )
 
@@ -172,14 +258,20 @@ def _class_names(labels: Sequence[str], held_out: np.ndarray) -> tuple[str, ...]
     return tuple(sorted(trained, key=lambda name: (len(name) if name.isdigit() else 0, name)))
 
 
-def _first(labels: Sequence[str], part: np.ndarray, keyword: str, count: int | None) -> np.ndarray:
+def _places(labels: Sequence[str]) -> Floats:
+    """Where each case stands in its class, from 0 up to 1."""
+    places, names = np.empty(len(labels)), np.array(labels)
+    for name in set(labels):
+        places[names == name] = np.linspace(0, 1, np.sum(names == name), endpoint=False)
+    return places
+
+
+def _first(labels: Sequence[str], part: np.ndarray, keyword: str, count: Any) -> np.ndarray:
     """`count` cases of a part, from the start of each class and in the classes' proportions."""
     if count is None:
         return part
     place = np.full(len(labels), np.inf)
-    for name in set(labels):
-        members = np.flatnonzero(part & (np.array(labels) == name))
-        place[members] = np.linspace(0, 1, len(members), endpoint=False)
+    place[part] = _places(np.array(labels)[part].tolist())
     return place.argsort(kind="stable").argsort() < whole(keyword, count, 2, part.sum())
 
 
@@ -206,4 +298,4 @@ def _archive_partner(data: Any) -> Path | None:
     return partner if partner.is_file() else None
 
 
-CLASSIFY = Task(classify, presets("classify"))
+CLASSIFY, DIGITS = Task(classify, presets("classify")), Task(digits, presets("digits"))

@@ -26,6 +26,8 @@ SERIES: dict[str, tuple[Callable[[int], Floats], int, int]] = {
     "henon": (chaotic_series.henon, 3000, 3000),
 }
 """Each with the papers' numbers of training and test points."""
+LYAPUNOV = {"logistic-kent": 0.5004, "lorenz": 0.009056, "mackey-glass": 0.0051, "henon": 0.4192}
+"""The largest exponents, a step."""
 
 
 def chaotic(
@@ -55,6 +57,7 @@ def chaotic(
         horizon=horizon,
         persistence=inputs,
         tolerance=TOLERANCE,
+        lyapunov=LYAPUNOV[name],
         input_names=("x",),
         output_names=("x",),
         notes=(f"Forecast {horizon} step(s) ahead, on the series mapped onto [0, 1].",),

@@ -115,7 +115,7 @@ def _cases(layout: Layout, start: Floats, source: Any, given: dict[str, Any]) ->
     assert layout.rest is not None
     if "inputs" in given and not isinstance(source, str | os.PathLike):
         source = (source, given.get("targets"))
-    found = load_cases(source, *(given.get(key) for key in ("label", "case", "column", "read")))
+    found = load_cases(source, layout, given)
     cases, names = aligned(found, layout.input_names), layout.classes.names
     stream = Stream(*lay_out(cases, start[0, : len(layout.input_names)], 0, layout.rest))
     if unseen := sorted(set(found.labels or ()) - set(names)):

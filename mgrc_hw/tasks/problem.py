@@ -3,15 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy.special import ndtr
 
 from mgrc_hw.analysis.embedding import Embedding
-from mgrc_hw.analysis.metrics import Indices
+from mgrc_hw.analysis.metrics import Indices, nearest_code
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
+
+if TYPE_CHECKING:
+    from mgrc_hw.tasks.speech import FrontEnd
 
 WASHOUT = 100
 """Steps for a reservoir to forget how it started."""
@@ -78,6 +83,32 @@ class Classes:
     names: tuple[str, ...]
     codes: Floats
     """(classes, outputs): the target that stands for each class."""
+    error_name: str | None = None
+    """What the field calls the error rate."""
+    levels: bool = False
+    """Whether the classes are rising levels of one output, with thresholds to fit between them."""
+    thresholds: Floats | None = None
+
+    def decide(self, outputs: Floats) -> Indices:
+        if self.thresholds is None:
+            return nearest_code(outputs, self.codes)
+        return np.searchsorted(self.thresholds, outputs[:, 0])
+
+    def fitted(self, outputs: Floats, targets: Floats) -> "Classes":
+        """Each threshold makes the fewest errors, once the outputs are blurred a little."""
+        codes = self.codes[:, 0] if self.levels else ()
+        groups = [outputs[targets[:, 0] == code, 0][:20_000] for code in codes]
+        if min(map(len, groups), default=0) < 2:
+            return self
+        thresholds = []
+        for low, high in pairwise(groups):
+            tried = np.linspace(low.mean(), high.mean(), 101)[:, None]
+            blur = 0.15 * (low.std() + high.std()) + 1e-3 * np.ptp(tried) + 1e-300
+            errors = ndtr((low - tried) / blur).sum(axis=1) + ndtr((tried - high) / blur).sum(
+                axis=1
+            )
+            thresholds.append(np.median(tried[errors == errors.min()]))
+        return replace(self, thresholds=np.sort(thresholds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +154,10 @@ class Layout:
     """For cases that are cut from one signal, their length."""
     rest: int | None = None
     """For separate cases, the idle steps before each."""
+    front_end: "FrontEnd | None" = None
+    """For sound, what turns it into the inputs."""
+    pattern: str | None = None
+    """For recordings, where their names hold the label."""
     horizon: int | None = None
     """For a forecast, how many steps ahead of the input the target is."""
     by_changes: bool = False
@@ -158,6 +193,10 @@ class Problem(Layout):
     """Further test rows, by signal-to-noise ratio in dB."""
     groups: Mapping[str, np.ndarray] = field(default_factory=dict)
     """What each row belongs to, such as its sequence or its speaker."""
+    places: Floats | None = None
+    """For shuffled cases, where each stood in its class in the data, from 0 up to 1."""
+    lyapunov: float | None = None
+    """For a chaotic series, its largest exponent, a step."""
     files: tuple[Path, ...] = ()
     """Data files that it read without being named."""
     presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -170,8 +209,9 @@ class Problem(Layout):
         for array, names in (("inputs", "input_names"), ("targets", "output_names")):
             values = np.asarray(getattr(self, array), dtype=np.float64)
             object.__setattr__(self, array, values := values.reshape(len(values), -1))
-            if getattr(self, names) == (name := array[:-1],) and values.shape[1] > 1:
-                numbered = tuple(f"{name} {k + 1}" for k in range(values.shape[1]))
+            count = values.shape[1] // (self.embedding.dimension if array == "inputs" else 1)
+            if getattr(self, names) == (name := array[:-1],) and count > 1:
+                numbered = tuple(f"{name} {k + 1}" for k in range(count))
                 object.__setattr__(self, names, numbered)
         rows = len(self.inputs if self.cases is None else self.cases)
         if len(self.targets) != rows or self.split.rows[-1] >= rows:
@@ -207,6 +247,11 @@ class Problem(Layout):
     @property
     def training_inputs(self) -> Floats:
         return self.inputs[self.training_steps]
+
+    @property
+    def probe_rows(self) -> Indices:
+        """The first rows, which are played again to see whether a rig repeats itself."""
+        return self.split.rows[: 100 if self.cases is None else 20]
 
     def in_units(self, values: Floats) -> Floats:
         """Targets or outputs as values of the series, also where its changes are forecast."""

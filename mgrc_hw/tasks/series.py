@@ -154,6 +154,7 @@ def forecast(
     horizon: int = 1,
     washout: int = WASHOUT,
     gaps: str | None = None,
+    lyapunov: float | None = None,
     train: Rows | None = None,
     test: Rows | None = None,
     read: Mapping[str, Any] | None = None,
@@ -172,7 +173,9 @@ def forecast(
 
     pieces = [*map(piece, sequences(one_of(data, inputs, "forecast")))]
     problem = joined(pieces, [*map(piece, sequences(test_data))], washout, train, test)
-    problem = replace(problem, persistence=problem.inputs)
+    if lyapunov is not None and not 0 < lyapunov < np.inf:
+        raise BadInput(f"{option('lyapunov')} is an exponent above 0, a step, not {lyapunov}.")
+    problem = replace(problem, persistence=problem.inputs, lyapunov=lyapunov)
     return _without_trend(problem.noting(f"Forecast {horizon} step(s) ahead."))
 
 

@@ -40,6 +40,8 @@ class Task:
         options = only(options, self.options, name)
         embed, free_run = options.pop("embed", None), options.pop("free_run", None)
         if "data" not in self.options:
+            if free_run is not None and "test" in self.options:  # Room for starts that differ.
+                options.setdefault("test", max(500, 5 * whole("free_run", free_run, 1, 50_000)))
             for part in options.keys() & {"train", "test"}:
                 options[part] = whole(part, options[part], FEWEST_ROWS, MAX_GENERATED_ROWS)
         problem = replace(self.build(seed, **options), task=name, presets=self.presets)

@@ -44,9 +44,11 @@ CALLS = {
     "train_cnn": ("train-cnn --images 8 --epochs 1", [], {"images": 8, "epochs": 1}),
     "inspect": ("inspect new.csv", ["new.csv"], {}),
     "export": ("export old out/old.npz", ["old", "out/old.npz"], {}),
+    "runs": ("runs old", ["old"], {}),
+    "report": ("report old --out out/paper", ["old"], {"out": "out/paper"}),
     "reproduce": ("reproduce li --quick", ["li"], {"quick": True}),
 }
-NO_FOLDER = ("check", "inspect", "export")
+NO_FOLDER = ("check", "inspect", "export", "runs", "report")
 
 
 @pytest.fixture
@@ -71,7 +73,7 @@ def test_every_command_has_a_function_and_a_case_here():
 def test_a_commands_json_is_its_functions_result_and_loads_back_whole(mgrc, name, rng):
     line, arguments, keywords = CALLS[name]
     np.savetxt("new.csv", rng.uniform(0, 0.5, 400))
-    if name in ("predict", "export"):
+    if name in ("predict", "export", "runs", "report"):
         mg.run("narma10", **NARMA, out="old", report=False)
     out = {} if name in NO_FOLDER else {"out": "out"}
     printed = mgrc(*line.split(), *(["--out", "out"] if out else []), "--json").json

@@ -10,7 +10,7 @@ from mgrc_hw.analysis.metrics import nrmse
 from mgrc_hw.errors import BadInput
 from mgrc_hw.models.esn import CESN, SESN, SHESN, EchoStateNetwork
 from mgrc_hw.physics.chaotic_series import mackey_glass_series
-from mgrc_hw.tasks.narma import narma10
+from mgrc_hw.tasks.narma import narma
 
 INPUTS = np.random.default_rng(0).uniform(-1, 1, (700, 2))
 TARGETS = np.roll(INPUTS[:, :1] * INPUTS[:, 1:], 1)
@@ -62,7 +62,7 @@ def test_feedback_is_the_networks_own_last_output():
 
 
 def test_feedback_stays_steady_once_the_teacher_is_gone():
-    problem = narma10(0, 1500, 500)
+    problem = narma(0, 1500, 500)
     network = EchoStateNetwork(100, feedback_scale=0.03)
     outputs = network.fit(problem.inputs[:1700], problem.targets[:1700]).predict(problem.inputs)
     assert nrmse(problem.targets[problem.split.test], outputs[problem.split.test]) < 0.4

@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from mgrc_hw import (
+    NVAR,
     DelayReservoir,
     RidgeReadout,
     RidgeReadoutClassifier,
@@ -26,7 +27,9 @@ from mgrc_hw.models.process_network import (
     ProcessNetwork,
 )
 
-WITH_MEMORY = [kind(12) for kind in (DelayReservoir, EchoStateNetwork, CESN, SESN, SHESN)]
+WITH_MEMORY = [kind(12) for kind in (DelayReservoir, EchoStateNetwork, CESN, SESN, SHESN)] + [
+    NVAR()
+]
 MODELS = [
     *WITH_MEMORY,
     RidgeReadout(),

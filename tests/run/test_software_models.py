@@ -11,7 +11,7 @@ from mgrc_hw.drivers.backends.sim import Simulator
 from mgrc_hw.learning.evaluation import validation_nrmse
 from mgrc_hw.learning.trained import new_reservoir
 from mgrc_hw.tasks.dynacards import dynacards
-from mgrc_hw.tasks.narma import narma10
+from mgrc_hw.tasks.narma import narma
 
 SMALL = ("--set", "nodes=40")
 NARMA = ("run", "narma10", "--train", 600, "--test", 200)
@@ -134,7 +134,7 @@ def test_bad_input_gets_a_sentence_and_leaves_nothing(mgrc, arguments, cause):
     [("esn", {}), ("esn", {"feedback_scale": 0.1}), ("process-network", {"evaluations": 25})],
 )
 def test_validation_never_sees_the_test_part(model, settings):
-    problem = narma10(0, 500, 100) if model == "esn" else dynacards(0, 40, 20)
+    problem = narma(0, 500, 100) if model == "esn" else dynacards(0, 40, 20)
     inputs, targets = problem.inputs.copy(), problem.targets.copy()
     inputs[len(problem.training_inputs) :] *= 9
     targets[problem.split.test] = targets[problem.split.test[::-1]]
