@@ -182,6 +182,7 @@ def sweep(
     with ExitStack() as stack:
         seeds = seed, data_seed, mask_seed
         subject = _subject(stack, task, options, model, bench, settings, seeds, dynamics)
+        subject = subject.resuming(out)
         grid, rig = make_grid(subject, axes), subject.reservoir.physical
         plan = {**subject.identity, "command": "sweep", "--over": list(grid.items())}
         pool = stack.enter_context(pool_for(subject.reservoir, jobs, scheduler))
@@ -225,7 +226,7 @@ def tune(
     with ExitStack() as stack:
         subject = _subject(
             stack, task, options, model, bench, settings, (seed, data_seed, mask_seed)
-        )
+        ).resuming(out)
         before = subject.identity.get("calibration")
         subject, searched = searched_for(subject, direct)
         space, identity = make_space(searched, axes), subject.identity

@@ -23,7 +23,7 @@ from mgrc_hw.experiments import dynamics
 from mgrc_hw.experiments.calibrate.record import calibrate
 from mgrc_hw.experiments.calibrate.twin import Twin, twin
 from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides, knob_values
-from mgrc_hw.learning.encoding import Encoding, prepare, preset_for
+from mgrc_hw.learning.encoding import Encoding, prepare, preset_for, without_rig_preset
 from mgrc_hw.learning.reservoir import BENCH, Point, Range, Recorded, Reservoir
 from mgrc_hw.masks import make_mask
 from mgrc_hw.tasks.problem import Problem, Stream
@@ -64,7 +64,15 @@ class Bench(Reservoir):
             mask = make_mask(NODES_WITHOUT_TASK, seed=seed)[None]
             self.encoding = Encoding(mask, np.ones(1), np.zeros(1), {})
             return dict(device.settings_for(NODES_WITHOUT_TASK))
-        self.encoding = prepare(device, problem, settings, seed)
+        try:
+            self.encoding = prepare(device, problem, settings, seed)
+        except BadInput as refusal:
+            if device.info.backend != "replay":
+                raise
+            try:
+                self.encoding = prepare(device, without_rig_preset(problem), settings, seed)
+            except BadInput:
+                raise refusal from None
         details = device.settings_for(self.encoding.mask.shape[1]).details
         chosen = {*preset_for(problem, device.info).settings, *settings}
         knobs = [k.name for k in device.info.knobs if k.name in chosen and k.control != "fixed"]

@@ -39,8 +39,15 @@ def preset_for(problem: Problem, info: DeviceInfo) -> Preset:
     if kind == "mackey-glass":
         kind = "ideal" if info.reading.bits is None else "converters"
     values = defaults_for(problem, kind)
+    if kind == "converters" and not (info.simulated and info.knob("p")):  # Not the exact formula.
+        values |= defaults_for(problem, "rig")
     nodes, mask, (low, high) = (values.pop(key) for key in ("nodes", "mask", "input_range"))
     return Preset(nodes, mask, (low, high), values.pop("carrier_cycles", 0), values)
+
+
+def without_rig_preset(problem: Problem) -> Problem:
+    """With the defaults that real rigs had up to 0.2.0, as its sessions and journals hold them."""
+    return replace(problem, presets={**problem.presets, "rig": {}})
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,14 +12,15 @@ import numpy as np
 from mgrc_hw.device import Knob
 from mgrc_hw.drivers.watch import MAX_CLIPPED_SHARE
 from mgrc_hw.errors import BadInput, BadReadings, MgrcError, UnsafeDrive, option, unknown
+from mgrc_hw.learning.encoding import without_rig_preset
 from mgrc_hw.learning.evaluation import validation_nrmse
 from mgrc_hw.learning.reservoir import Point, Range, Reservoir
 from mgrc_hw.learning.run import run
 from mgrc_hw.progress import Advance
 from mgrc_hw.search.space import Axis
 from mgrc_hw.search.workers import Pool
-from mgrc_hw.storage.journal import Journal
-from mgrc_hw.storage.outputs import output_folder
+from mgrc_hw.storage.journal import Journal, stored_plan
+from mgrc_hw.storage.outputs import Out, output_folder
 from mgrc_hw.storage.results import Unsaved
 from mgrc_hw.storage.settings_file import write_settings
 from mgrc_hw.tasks.problem import Problem
@@ -81,6 +82,15 @@ class Subject:
         return cls(
             reservoir, problem, fixed, seeds, dynamics or not problem, defaults, knobs, ranges
         )
+
+    def resuming(self, out: Out) -> "Subject":
+        """With the defaults that the unfinished job in `out` began with, if there is one."""
+        stored = stored_plan(out).get("settings")
+        if not (stored and self.problem) or stored == self.identity.get("settings"):
+            return self
+        problem = without_rig_preset(self.problem)
+        earlier = self.of(self.reservoir, problem, self.fixed, self.seeds, self.dynamics)
+        return earlier if stored == earlier.identity.get("settings") else self
 
     @property
     def by_hand(self) -> list[str]:

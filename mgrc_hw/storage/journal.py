@@ -63,10 +63,7 @@ def journalled(out: Out, name: str, plan: Mapping[str, object]) -> Iterator[Jour
     and a job that fails before its first point leaves nothing behind.
     """
     with ExitStack() as stack:
-        resumed = (
-            None if isinstance(out, bool | None) or not Path(out, FILE).is_file() else Path(out)
-        )
-        if not (folder := resumed or stack.enter_context(output_folder(out, name))):
+        if not (folder := _resumed(out) or stack.enter_context(output_folder(out, name))):
             with closing(sqlite3.connect(":memory:")) as database:
                 yield Journal(None, database.executescript(_SCHEMA + "COMMIT").connection)
             return
@@ -92,6 +89,19 @@ def journalled(out: Out, name: str, plan: Mapping[str, object]) -> Iterator[Jour
                         f"with {option('out', str(folder))}"
                     )
                 raise
+
+
+def stored_plan(out: Out) -> dict[str, Any]:
+    """That of the job in `out`. It is empty if there is none; `journalled` names any fault."""
+    if folder := _resumed(out):
+        with suppress(sqlite3.Error), closing(sqlite3.connect(folder / FILE)) as database:
+            for (plan,) in database.execute("SELECT json FROM plan"):
+                return dict(json.loads(plan))
+    return {}
+
+
+def _resumed(out: Out) -> Path | None:
+    return None if isinstance(out, bool | None) or not Path(out, FILE).is_file() else Path(out)
 
 
 @contextmanager
