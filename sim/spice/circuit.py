@@ -15,13 +15,16 @@ from mgrc_hw.errors import BadInput, InstrumentFault
 from sim.options import one_of
 
 NETLIST = Path(__file__).with_name("reference_node.cir")
-_HEADER = NETLIST.read_text(encoding="utf-8").partition(".subckt")[2].partition("\n\n")[0]
-DRAWN = dict(re.findall(r"(\w+)=(\S+)", _HEADER))
-"""The subcircuit's parameters, with their values as SPICE writes them."""
 CURVE_RANGE_V = 10.0
 PINS = ("delayed", "drive")
 EDGE = 0.01
 """How much of a slot the drive takes to reach its next level."""
+
+
+def drawn(netlist: Path) -> dict[str, str]:
+    """The parameters of the first subcircuit, with their values as SPICE writes them."""
+    header = netlist.read_text(encoding="utf-8").partition(".subckt")[2].partition("\n\n")[0]
+    return dict(re.findall(r"(\w+)=(\S+)", header))
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,13 @@ class Circuit:
     def __post_init__(self) -> None:
         # ngspice passes over a name that it does not know, and simulates the circuit as drawn.
         for name in self.parts:
-            one_of("part", name, DRAWN)
+            one_of("part", name, drawn(NETLIST))
 
     def transfer_curve(self, input_v: Floats, pin: str = "delayed") -> Floats:
         """The settled output for each voltage at one input, with the other grounded."""
         (other,) = set(PINS) - {one_of("pin", pin, PINS)}
         low, high = input_v.min(), input_v.max()
-        swept, out = self._run(
+        swept, out = self.run(
             f"Vswept {pin} 0 0\nVother {other} 0 0", f"dc Vswept {low} {high} {(high - low) / 4000}"
         )
         return np.interp(input_v, swept, out)
@@ -64,18 +67,23 @@ Ereceive delayed 0 far 0 1
 """
         step_s = min(slot_s / 10, 2e-6)
         stop_s = slot_s * len(drive_v)
-        time_s, out = self._run(wiring, f"tran {step_s} {stop_s} 0 {step_s} uic", table)
+        time_s, out = self.run(wiring, f"tran {step_s} {stop_s} 0 {step_s} uic", table)
         if time_s[-1] < stop_s - step_s:
             raise InstrumentFault(f"ngspice did not converge after {time_s[-1]:.4g} s.")
         return np.interp(slot_s / samples * np.arange(1, samples * len(drive_v) + 1), time_s, out)
 
-    def _run(self, wiring: str, analysis: str, drive: Floats | None = None) -> Floats:
+    def run(
+        self, wiring: str, analysis: str, drive: Floats | None = None, probes: str = "out"
+    ) -> Floats:
+        """A row of what the analysis steps through, then one for each probed net."""
+        nets = " ".join(f"v({net})" for net in probes.split())
         parts = " ".join(f"{name}={value}" for name, value in self.parts.items())
         deck = (
             f"{NETLIST.read_text(encoding='utf-8')}\n"
             f"Xnode delayed drive out reference_node {parts}\n{wiring}\n"
-            f".temp {self.celsius}\n.options reltol=1e-4\n.save v(out)\n"
-            f".control\n{analysis}\nset numdgt=12\nwrdata out.txt v(out)\nquit\n.endc\n.end\n"
+            f".temp {self.celsius}\n.options reltol=1e-4\n.save {nets}\n"
+            f".control\n{analysis}\nset numdgt=12\nset wr_singlescale\n"
+            f"wrdata out.txt {nets}\nquit\n.endc\n.end\n"
         )
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -93,12 +101,12 @@ Ereceive delayed 0 far 0 1
             return np.loadtxt(folder / "out.txt").T
 
 
-def perturbed_resistors(tolerance: float, seed: int) -> dict[str, float]:
-    """Parts for a `Circuit` whose every resistor is off by up to this share, evenly spread."""
+def perturbed_resistors(tolerance: float, seed: int, netlist: Path = NETLIST) -> dict[str, float]:
+    """Parts with every resistor off by up to this share, evenly spread."""
     rng = np.random.default_rng(seed)
     return {
         name: 1e3 * float(value[:-1]) * (1 + tolerance * rng.uniform(-1, 1))
-        for name, value in DRAWN.items()
+        for name, value in drawn(netlist).items()
         if value.endswith("k")
     }
 
