@@ -59,8 +59,8 @@ def defaults(task: str, folder: Path) -> None:
             for row, variant in enumerate((problem, without_rig_preset(problem))):
                 bench.configure(variant, {}, seed)
                 errors[row, n] = validation_nrmse(variant, bench)
-    for name, row in zip(("real rigs", "the formula"), errors, strict=True):
-        spread = f"{np.median(row):.3g} ({row.min():.3g} to {row.max():.3g})"
+    for name, each in zip(("real rigs", "the formula"), errors, strict=True):
+        spread = f"{np.median(each):.3g} ({each.min():.3g} to {each.max():.3g})"
         print(f"{task}, with the defaults for {name}: validation NRMSE {spread}")
 
 
