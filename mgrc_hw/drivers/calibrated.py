@@ -13,11 +13,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from numbers import Real
 
-from mgrc_hw.device import Chunk, Device, Finding, Floats, Knob, Setting, Settings
+from mgrc_hw.device import Chunk, Device, Drive, Finding, Floats, Knob, Setting, Settings
 from mgrc_hw.drivers.backend import Backend, BenchConfig, node_of
 from mgrc_hw.drivers.guard import GuardedDevice, Operator
 from mgrc_hw.errors import BadInput, InstrumentFault
-from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, Nonlinearity, mackey_glass
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 from mgrc_hw.storage import calibrations
 from mgrc_hw.storage.calibrations import Calibration, Correction, Rig
 from mgrc_hw.storage.outputs import claim
@@ -46,7 +46,8 @@ class Corrected:
         self._calibration, self.info, self.measured = calibration, self._backend.info, {}
         if calibration:
             own = self._backend.configure()
-            for name in {"eta", "gamma", "p"} - self._software:
+            measured = {"eta", "gamma", "p"} & own.keys() & calibration.parameters.keys()
+            for name in measured - self._software:
                 value = calibration.value(name)
                 self.measured[name] = Setting(
                     own[name] if name == "p" else value, value, "calibrated"
@@ -96,8 +97,9 @@ class Corrected:
         return self._physical(own)
 
     def node(self) -> Nonlinearity:
-        if self._calibration and (p := self.measured.get("p")):
-            return mackey_glass(min(max(p.achieved, MIN_P), MAX_P))
+        record = self._calibration
+        if record and not ("p" in self._software and "p" in record.parameters):
+            return record.curve()
         return node_of(self._backend)
 
     @contextmanager
@@ -160,18 +162,52 @@ class Corrected:
                 achieved = requested
             details[name] = Setting(requested, achieved, "calibrated")
         details |= self.measured
-        drive = own.drive
-        if drive.feedback_v:
-            # A node that is stronger than declared feeds back more than the backend knows.
-            top = self.node().peak * self._calibration.value("scale_v")
-            drive = replace(drive, feedback_v=max(drive.feedback_v, details["eta"].achieved * top))
-        if drive.feedback and drive.feedback.eta:
-            node, eta, theta = self.node(), details["eta"].achieved, details["theta"].achieved
-            loop = drive.feedback
-            loop = replace(loop, steepest=max(loop.steepest, node.steepest))
-            loop = replace(loop, secant=max(loop.secant, node.secant))
-            drive = replace(drive, feedback=replace(loop, eta=eta, theta=theta))
-        return Settings(details, drive)
+        return Settings(details, self._bounded(own, details["eta"].achieved, details["theta"]))
+
+    def _bounded(self, own: Settings, eta: float, theta: Setting) -> Drive:
+        """The backend's drive, with the bounds on its feedback that the measured curve gives."""
+        record, drive, node = self._calibration, own.drive, self.node()
+        assert record
+        if not drive.feedback_v:
+            return drive
+        scale_v, loop = record.value("scale_v"), drive.feedback
+        peak_v, steepest, secant = eta * scale_v * node.peak, node.steepest, node.secant
+        if record.kind != "mackey-glass":
+            zero_v = record.value("zero_v") / record.value("eta")
+            peak_v += eta * abs(zero_v) + (2 * loop.rounding_v if loop else 0)
+            at_rest_v = abs(scale_v * float(node(0.0)) + zero_v)
+            loop = loop and replace(loop, misread_v=loop.misread_v + at_rest_v)
+        if not bounds_alone(record, self.info.limits.max_drive_v):
+            peak_v = max(peak_v, drive.feedback_v)
+            if loop:
+                steepest, secant = max(steepest, loop.steepest), max(secant, loop.secant)
+        if loop and loop.eta:
+            loop = replace(loop, eta=eta, theta=theta.achieved, steepest=steepest, secant=secant)
+        return replace(drive, feedback_v=peak_v, feedback=loop)
+
+
+def reachable(record: Calibration, max_drive_v: float) -> tuple[float, float]:
+    """The range of the node's input, in units of x, that a drive inside the limit can reach."""
+    scale_v, gamma, commanded = record.value("scale_v"), record.value("gamma"), record.commanded
+    correction = record.correction or Correction()
+    # The bench's own volts for x = 1 are those of its file.
+    reach = max_drive_v / (scale_v * correction.state_factor)
+    if "gamma" in record.manual:
+        reach = gamma * reach + record.value("eta") * record.curve().peak
+    else:
+        reach *= gamma / commanded["gamma"]
+    return correction.bias_offset - reach, correction.bias_offset + reach
+
+
+def covers(record: Calibration, max_drive_v: float) -> bool:
+    """Whether the curve was measured wherever a drive inside the limit can take the node."""
+    low, high = reachable(record, max_drive_v)
+    return bool(record.node and record.node.covered[0] <= low and high <= record.node.covered[1])
+
+
+def bounds_alone(record: Calibration, max_drive_v: float) -> bool:
+    """Otherwise the guard also heeds the node that the bench file states, if that is stronger."""
+    return record.kind != "mackey-glass" and covers(record, max_drive_v)
 
 
 def _mapped(knob: Knob, slope: float, intercept: float) -> Knob:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from mgrc_hw.device import Device, Floats, Settings
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.drive_check import headroom
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
+from mgrc_hw.physics.nonlinearity import mackey_glass
+from mgrc_hw.storage.calibrations import Calibration
+
+if TYPE_CHECKING:
+    from mgrc_hw.analysis.identification.model import Parameters, Shape
 
 GENTLE = {"eta": 0.3, "gamma": 1.0, "bias": 0.0, "raw": 0.0}
 """The loop stays stable even if the node has three times its stated gain."""
@@ -113,28 +118,42 @@ def verify_once(device: CalibratedDevice) -> None:
         raise fault
 
 
+def as_fitted(record: Calibration) -> "tuple[Parameters, Shape]":
+    """The record's loop as the fit takes it, in units of x and in slots."""
+    from mgrc_hw.analysis.identification.curve import only
+    from mgrc_hw.analysis.identification.fit import NAMES
+    from mgrc_hw.analysis.identification.model import Parameters
+
+    scale_v, node = record.value("scale_v"), record.curve()
+    units = (1, 1, 1, scale_v, *[record.slot_s] * 3, scale_v, scale_v)
+    values = ((node.p or 8) if name == "p" else record.value(name) for name in NAMES)
+    known = Parameters(*(value / unit for value, unit in zip(values, units, strict=True)))
+    return known, mackey_glass if node.p else only(node)
+
+
 def stale_fault(device: CalibratedDevice) -> InstrumentFault | None:
     """Repeat a little of the calibration, at its own settings, and compare the answers."""
     # These take longer to import than most commands take to run.
-    from mgrc_hw.analysis.identification.fit import MAX_MISFIT, NAMES
-    from mgrc_hw.analysis.identification.model import Parameters
+    from mgrc_hw.analysis.identification.fit import MAX_MISFIT
     from mgrc_hw.analysis.identification.refine import refit
 
     record, now = device.calibration, device.configure()
     assert record
     scale_v = record.value("scale_v")
     turned = {name: now[name] for name in record.manual if now.details[name].source == "operator"}
-    # The record's values, in units of x and in slots.
-    units = (1, 1, 1, scale_v, *[record.slot_s] * 3, scale_v, scale_v)
-    known = Parameters(*(record.value(n) / unit for n, unit in zip(NAMES, units, strict=True)))
-    known = known._replace(**turned)
+    known, shape = as_fitted(record)
+    known, reach = known._replace(**turned), BENDING_REACH
+    if record.node and record.node.inputs:  # A table says nothing of what lies beyond it.
+        room = min(-record.node.covered[0], record.node.covered[1]) - abs(known.offset)
+        room -= known.eta * record.curve().peak
+        reach = min(reach, max(room * record.commanded["gamma"] / known.gamma, AUDIBLE_REACH))
     hold = max(2, round(known.time_constant))
     count = LEVELS // 3 + math.ceil((known.delay + 10 * abs(known.latency)) / hold)
     with device.uncorrected():
         settings = device.configure(**device.info.settable(record.commanded))
         levels = np.random.default_rng(0).uniform(-1, 1, count)
         try:
-            played = _play_levels(device, settings, levels, hold, BENDING_REACH)
+            played = _play_levels(device, settings, levels, hold, reach)
         except UnsafeDrive:
             return InstrumentFault(
                 f"The calibration of {device.bench} cannot be verified, since its settings no "
@@ -144,7 +163,7 @@ def stale_fault(device: CalibratedDevice) -> InstrumentFault | None:
         return None
     own_scale_v = settings.drive.gain_v / (1 if "gamma" in record.manual else settings["gamma"])
     states = played.states * own_scale_v / scale_v
-    fit = refit(played.masked_input, states, known, record.held)
+    fit = refit(played.masked_input, states, known, record.held, shape)
     known = known._replace(**{name: getattr(fit.parameters, name) for name in turned})
     moved = math.sqrt(np.mean((fit.model.residual(known) - fit.residual) ** 2))
     # Noise alone moves a fit by its share of the readings' freedom.

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.fit import LoopFit
 from mgrc_hw.drivers.calibrated import CalibratedDevice
@@ -31,6 +33,15 @@ def of_bench(result: Calibrated, bench: str, **more: object) -> Findings:
     """`more` joins the summary."""
     record, fit, previous = result.record, result.fit, result.previous
     notes = _verdict(fit)
+    if record.correction and fit.family != result.stated:
+        notes.append(f"The bench file's node is {result.stated}. Runs use the one that was found.")
+    if result.uncovered:
+        (low, high), scale_v = result.uncovered, record.value("scale_v")
+        notes.append(
+            f"This record does not cover all that a task may drive, which is {low * scale_v:.3g} "
+            f"to {high * scale_v:.3g} V. For a twin that holds everywhere, lower max_drive_v, or "
+            "ease the limit that held the calibration's drive back."
+        )
     if record.correction:
         notes.append(f"Later runs on {bench} use this calibration: their settings are physical.")
     else:
@@ -49,6 +60,7 @@ def of_bench(result: Calibrated, bench: str, **more: object) -> Findings:
         ]
     summary = _summary(fit, record.parameters) | {
         "bench": bench,
+        "covers_drive_range": bool(record.correction) and not result.uncovered,
         "commanded": record.commanded,
         "expected": result.expected,
         "calibration": {"id": record.id, "path": result.path, "in_use": bool(record.correction)},
@@ -94,7 +106,8 @@ def of_history(device: CalibratedDevice) -> Findings:
 def _findings(
     title: str, fit: LoopFit, summary: Mapping[str, object], shown: list[str | Table]
 ) -> Findings:
-    return Findings("calibrate", dict(summary), {"title": title, "shown": shown, "fit": fit})
+    drawn = {name: value for name, value in vars(fit).items() if name != "node"}
+    return Findings("calibrate", dict(summary), {"title": title, "shown": shown, "fit": drawn})
 
 
 def view(result: Record, details: Record) -> View:
@@ -123,7 +136,9 @@ def _summary(fit: LoopFit, parameters: Mapping[str, Estimate]) -> dict[str, obje
         "held": fit.held,
         "residual_share": fit.residual_share,
         "misfit_share": fit.misfit_share,
-        "transfer_curve": {"input_v": fit.curve_input_v, "output_v": fit.curve_measured_v},
+        "node": fit.node.kind,
+        "nearest_family": fit.family,
+        "transfer_curve": {"input_v": fit.curve_input_v, "output_v": fit.curve_v},
     }
 
 
@@ -152,13 +167,30 @@ def _verdict(fit: LoopFit) -> list[str]:
         f"The feedback is {kind}. The residual is {fit.residual_share:.2%} of the node's spread, "
         f"and the model's own misfit {fit.misfit_share:.2%}."
     ]
-    if fit.undetermined:
+    if not fit.undetermined:
+        notes.insert(0, _curve_found(fit))
+    else:
         notes.append(
             f"This record cannot determine {', '.join(fit.undetermined)}. That takes random "
             "levels, each about a time constant long, that reach past the peak of the node's "
             "curve on both sides."
         )
     return notes
+
+
+def _curve_found(fit: LoopFit) -> str:
+    (low, high), scale_v = fit.covered, fit.parameters["scale_v"].value or 0
+    span = f"The record covers inputs from {low * scale_v:.3g} to {high * scale_v:.3g} V"
+    if not fit.measured:
+        return f"The node is {fit.node.kind}, to within the noise. {span}."
+    meaning = "No family is near it, so eta is its steepest slope."
+    if fit.curve_family_v is not None:
+        distance = (fit.curve_v - fit.curve_family_v).std() / fit.curve_v.std()
+        meaning = (
+            f"eta and the scale are those of the nearest {fit.family} curve, which misses it by "
+            f"{distance:.1%} of its spread."
+        )
+    return f"The node is a measured curve. {meaning} {span}, and beyond it the curve is unknown."
 
 
 def _change(name: str, change: float) -> str:
@@ -169,15 +201,20 @@ def _change(name: str, change: float) -> str:
 def transfer_curve(fit: Record) -> Drawn:
     figure = new_figure(4.4)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[2.6, 1])
-    top.plot(fit.curve_input_v, fit.curve_model_v, color=BLUE, label="Mackey-Glass fit")
-    top.plot(fit.curve_input_v, fit.curve_measured_v, "o", color=RED, ms=3.5, label="measured")
+    input_v, measured_v, family_v = fit.curve_input_v, fit.curve_measured_v, fit.curve_family_v
+    top.plot(input_v, measured_v, color=RED, label="measured")
     top.set_ylabel("settled output (V)")
-    top.legend()
-    departure_mv = 1e3 * (fit.curve_measured_v - fit.curve_model_v)
     bottom.axhline(0, color=GREY, lw=0.6)
-    bottom.plot(fit.curve_input_v, departure_mv, "o-", color=RED, ms=3.5, lw=0.6)
-    bottom.set(xlabel="delayed node + gamma · drive + offset (V)", ylabel="measured - fit (mV)")
-    return (figure, "The node's curve, measured with no shape assumed, beside the fit.")
+    bottom.set_xlabel("delayed node + gamma · drive + bias (V)")
+    if family_v is None:
+        bottom.plot(input_v[1:], np.diff(measured_v) / np.diff(input_v), color=RED)
+        bottom.set_ylabel("slope")
+    else:
+        top.plot(input_v, family_v, "--", color=BLUE, label=f"nearest {fit.family}")
+        bottom.plot(input_v, 1e3 * (measured_v - family_v), color=RED)
+        bottom.set_ylabel("difference (mV)")
+    top.legend()
+    return (figure, "The node's curve, measured with no shape assumed.")
 
 
 @plot

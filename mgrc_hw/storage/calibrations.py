@@ -4,17 +4,19 @@ import hashlib
 import os
 import re
 from dataclasses import astuple, dataclass
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
-from typing import Literal
+from typing import Any, Literal
 
 import platformdirs
-from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError, model_serializer
 
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.errors import BadInput
+from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, Nonlinearity, named, table
 from mgrc_hw.storage.outputs import claim, new_file, to_json
 
-VERSION = 1
+VERSION = 2
 RETIRED = ".retired"
 
 
@@ -54,10 +56,22 @@ class Readout:
     noise_v: float
 
 
+@dataclass(frozen=True)
+class Node:
+    """The curve that was found. All is in units of x."""
+
+    kind: str
+    covered: tuple[float, float]
+    """The range of the node's input over which the curve is known."""
+    inputs: tuple[float, ...] = ()
+    outputs: tuple[float, ...] = ()
+    """The points of a table."""
+
+
 class Calibration(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     created: AwareDatetime
     package_version: str
     rig: Rig
@@ -74,6 +88,23 @@ class Calibration(BaseModel):
     readout: Readout | None = None
     correction: Correction | None = None
     """None if the fit left a value undetermined. Such a record is kept, but never used."""
+    node: Node | None = None
+    """Version 1 has none, and means Mackey-Glass."""
+
+    @model_serializer(mode="wrap")
+    def _as_its_version_had_it(self, serialize: Any) -> Any:
+        """An old record keeps its id."""
+        return {k: v for k, v in serialize(self).items() if k != "node" or self.version > 1}
+
+    @property
+    def kind(self) -> str:
+        return self.node.kind if self.node else "mackey-glass"
+
+    def curve(self) -> Nonlinearity:
+        if self.node and self.node.inputs:
+            return _table(self.node.inputs, self.node.outputs)
+        p = self.value("p") if "p" in self.parameters else MIN_P
+        return named(self.kind, min(max(p, MIN_P), MAX_P))
 
     def value(self, name: str) -> float:
         value = self.parameters[name].value
@@ -85,6 +116,9 @@ class Calibration(BaseModel):
     def id(self) -> str:
         """The date, and a digest of the contents."""
         return f"{self.created:%Y-%m-%d}-{digest(self.model_dump(mode='json'))}"
+
+
+_table = lru_cache(maxsize=16)(table)
 
 
 def digest(value: object) -> str:
@@ -143,7 +177,7 @@ def load(path: Path) -> Calibration:
         raise BadInput(f"The calibration {path} cannot be read: {error.strerror}.") from None
     except ValidationError as error:
         if any(e["loc"] == ("version",) for e in error.errors()):
-            raise BadInput(f"{path} is not a version {VERSION} record. Upgrade mgrc_hw.") from None
+            raise BadInput(f"{path} is newer than version {VERSION}. Upgrade mgrc_hw.") from None
         raise BadInput(f"The calibration {path} is damaged. {remedy}") from None
     if not path.stem.endswith(calibration.id):
         raise BadInput(f"The calibration {path} was edited after it was measured. {remedy}")

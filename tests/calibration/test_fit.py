@@ -90,16 +90,15 @@ def test_errors_grow_with_the_noise(rng):
     assert 4 < loud.parameters["eta"].stderr / quiet.parameters["eta"].stderr < 25
 
 
-def test_a_curve_of_another_shape_shows_and_widens_the_errors(rng):
+def test_a_ripple_on_the_curve_is_kept_and_leaves_eta_its_meaning(rng):
     def curve(w):
         return 1.2 * w / (1 + (w / 2) ** 8) + 0.02 * np.sin(5 * w)
 
     drive_v = excitation(HELD, rng)
     fit = identify(drive_v, convert(loop_of(curve, drive_v), rng), 2e-5, slots=True)
-    assert np.abs(fit.curve_measured_v - fit.curve_model_v).max() > 0.015
-    assert fit.curve_measured_v == pytest.approx(curve(fit.curve_input_v), abs=0.01)
-    assert fit.parameters["eta"].stderr > 2e-3
-    assert abs(fit.parameters["eta"].value - 1.2) < 2 * fit.parameters["eta"].stderr
+    assert (fit.node.kind, fit.family) == ("table", "mackey-glass")
+    assert np.std(fit.curve_v - curve(fit.curve_input_v)) < 0.003 * np.std(fit.curve_v)
+    assert fit.parameters["eta"].value == pytest.approx(1.2, rel=0.01)
 
 
 def test_a_slow_probe_is_covered_by_the_errors(rng):
@@ -143,8 +142,6 @@ def test_free_running_chaos_gives_all_but_gamma_and_latency(rng):
         ("open and linear", "loop is open"),
         ("noise", "does not fit"),
         ("swapped", "does not fit"),
-        ("sine node", "does not fit"),
-        ("tanh node", "does not fit"),
         ("periodic", "repeats itself"),
     ],
 )
@@ -161,8 +158,6 @@ def test_refuses_and_names_the_cause(fault, cause, rng):
         "open and linear": (drive_v, lfilter([0.2], [1, -0.8], drive_v)),
         "noise": (drive_v, rng.normal(size=len(drive_v))),
         "swapped": (good, drive_v),
-        "sine node": (drive_v, loop_of(lambda w: 2 * np.sin(1.5 * w), drive_v)),
-        "tanh node": (drive_v, loop_of(lambda w: 2 * np.tanh(w), drive_v)),
         "periodic": (drive_v, convert(good, rng)),
     }[fault]
     with pytest.raises(UnusableRecord, match=cause):

@@ -129,7 +129,7 @@ def test_an_incomplete_fit_corrects_nothing(edited_bench):
     ("edit", "cause"),
     [
         (lambda record: record["correction"].update(eta_factor=1.1), "edited"),
-        (lambda record: record.update(version=2), "Upgrade"),
+        (lambda record: record.update(version=3), "Upgrade"),
         (lambda record: record.pop("rig"), "damaged"),
     ],
 )

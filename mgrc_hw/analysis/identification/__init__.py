@@ -1,1 +1,1 @@
-"""The Mackey-Glass loop's parameters, from one record of its drive and its node."""
+"""A delay loop's parameters and curve, from one record of its drive and its node."""

@@ -1,22 +1,29 @@
 """From a record to parameters with their uncertainties, or to the reason why there are none."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
+from mgrc_hw.analysis.identification import curve
 from mgrc_hw.analysis.identification.estimate import Estimate
-from mgrc_hw.analysis.identification.model import Parameters
+from mgrc_hw.analysis.identification.model import Parameters, Shape
 from mgrc_hw.analysis.identification.refine import (
     LOGARITHMIC,
     Appraisal,
     Solution,
     appraise,
+    free_variance,
+    freed,
     refine,
+    reshaped,
 )
 from mgrc_hw.analysis.identification.search import clocks, coarsen, correlate, onset, search
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
+from mgrc_hw.physics.nonlinearity import SIN2, TANH, Nonlinearity, mackey_glass, table
 
 NAMES = (
     *("eta", "gamma", "p", "scale_v", "time_constant_s"),
@@ -35,6 +42,21 @@ MAX_CLIPPED = 0.003
 """As a share of the samples."""
 LEAST_BEND = 0.15
 """How far the curve must have fallen below its tangent for p and the scale to mean anything."""
+LEAST_CURVATURE = 0.02
+"""The same for another family: its distance from a straight line, as a share of its spread."""
+NEGLIGIBLE, NEAR = 0.001, 0.1
+"""A family's distance from the measured curve, as a share of the spread: one at which it is the
+curve however faint the noise, and one at which it still says what eta and the scale mean."""
+POINTS = 401
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What a bench says of its node. It settles conventions and ties, and nothing else."""
+
+    node: Nonlinearity | None = None
+    scale_v: float = 1.0
+    bias_v: float = 0.0
 
 
 class UnusableRecord(BadInput):
@@ -44,6 +66,14 @@ class UnusableRecord(BadInput):
 @dataclass(frozen=True, eq=False)
 class LoopFit:
     parameters: dict[str, Estimate]
+    """There is a p only if the curve is Mackey-Glass, or near it."""
+    node: Nonlinearity
+    measured: bool
+    """True if no family fits to the noise, so that `node` is a table of what was measured."""
+    family: str | None
+    """The kind of curve that gives eta, the scale and the offsets their meaning."""
+    covered: curve.Span
+    """The range of the node's input that the record visits, in units of x."""
     gamma_per_v: Estimate
     """gamma / scale: the dimensionless gamma of a unit input that is played as 1 V."""
     held: bool
@@ -58,17 +88,27 @@ class LoopFit:
     node_v: Floats
     residual_v: Floats
     curve_input_v: Floats
+    """The delayed reading + gamma * drive + the stated bias. No convention enters it."""
+    curve_v: Floats
+    """The reading at which the node would settle, by `node`."""
     curve_measured_v: Floats
-    """The transfer curve that fits best when it may take any shape."""
-    curve_model_v: Floats
+    """The same if the curve may take any shape."""
+    curve_family_v: Floats | None
 
     @property
     def undetermined(self) -> list[str]:
         return [name for name, estimate in self.parameters.items() if estimate.value is None]
 
 
-def identify(drive_v: Floats, node_v: Floats, interval_s: float, *, slots: bool = False) -> LoopFit:
-    """Fit the Mackey-Glass loop to evenly spaced samples. No starting guess is needed.
+def identify(
+    drive_v: Floats,
+    node_v: Floats,
+    interval_s: float,
+    *,
+    slots: bool = False,
+    stated: Stated | None = None,
+) -> LoopFit:
+    """Fit a delay loop and its node's curve to evenly spaced samples, with no starting guess.
 
     With `slots`, each drive value was held for the interval that ends at its reading. Otherwise
     both were sampled at once, and where the drive steps is known only to within an interval.
@@ -76,17 +116,20 @@ def identify(drive_v: Floats, node_v: Floats, interval_s: float, *, slots: bool 
     _screen(node_v)
     drive_unit, node_unit = float(np.std(drive_v)) if np.ptp(drive_v) else 1.0, float(node_v.std())
     drive, node = drive_v / drive_unit, node_v / node_unit
-    shift, stride, kept, solution = _solve(drive, node, slots)
+    shift, stride, kept, (usual, free) = _solve(drive, node, slots)
+    stated = stated or Stated()
+    solution, family, measured = _choose(usual, free, stated, node_unit)
     appraisal, node = appraise(solution), solution.model.node
     misfit = _judge(solution, appraisal)
 
     found, step_s = solution.parameters, stride * interval_s
     units = np.array([1, node_unit / drive_unit, 1, node_unit, *[step_s] * 3, *[node_unit] * 2])
     variance = np.diag(appraisal.covariance).copy()
+    variance = np.maximum(variance, free_variance(free)) if measured else variance
     variance[NAMES.index("delay_s")] += (solution.delay_doubt / 1.5) ** 2
     variance[NAMES.index("latency_s")] += 0 if slots else 1 / 12
     stderr = np.sqrt(variance) * np.where(LOGARITHMIC, found, 1)
-    open_ = _undetermined(solution, appraisal, Parameters(*stderr))
+    open_ = _undetermined(solution, Parameters(*stderr), family)
     latency = found.latency + shift / stride - (0 if slots else 0.5)
     values = units * found._replace(latency=latency)
     parameters = {
@@ -94,27 +137,42 @@ def identify(drive_v: Floats, node_v: Floats, interval_s: float, *, slots: bool 
         for name, field, value, error in zip(
             NAMES, Parameters._fields, values, units * stderr, strict=True
         )
+        if name != "p" or family is mackey_glass
     }
     gradient = np.array([0, 1, 0, -found.gamma, 0, 0, 0, 0, 0]) / found.scale / drive_unit
     gamma_per_v = Estimate(
         found.gamma / found.scale / drive_unit,
         math.sqrt(gradient @ appraisal.covariance @ gradient),
     )
-    curve = found.eta * appraisal.knots / (1 + np.abs(appraisal.knots / found.scale) ** found.p)
+    f, (low, high) = solution.model.shape(found.p), solution.covered()
+    if measured:
+        u = np.linspace(*f.span, POINTS)
+        f = table(u, f(u))
+    w = np.linspace(low, high, POINTS)
+    z = w - found.offset + found.zero
+
+    def settled_v(node: Nonlinearity) -> Floats:
+        return node_unit * (found.zero + found.eta * found.scale * node(w / found.scale))
+
     scored = solution.model.scored
     return LoopFit(
         parameters=parameters,
+        node=f,
+        measured=measured,
+        family=family(found.p).kind if family else None,
+        covered=(low / found.scale, high / found.scale),
         gamma_per_v=Estimate() if open_ & {"gamma", "scale"} else gamma_per_v,
         held=solution.model.hold is not None,
-        residual_share=solution.rms / float(node[scored].std()),
+        residual_share=solution.rms / solution.spread,
         misfit_share=misfit,
         white_v=node_unit * solution.white,
         time_s=kept.start * interval_s + step_s * np.arange(len(node))[scored],
         node_v=node_unit * node[scored],
         residual_v=node_unit * solution.residual,
-        curve_input_v=node_unit * appraisal.knots,
-        curve_measured_v=node_unit * (curve + appraisal.departure),
-        curve_model_v=node_unit * curve,
+        curve_input_v=node_unit * z + stated.bias_v,
+        curve_v=settled_v(f),
+        curve_measured_v=node_unit * free.model.shape(found.p)(z),
+        curve_family_v=settled_v(family(found.p)) if family else None,
     )
 
 
@@ -142,8 +200,14 @@ def _screen(node_v: Floats) -> None:
             )
 
 
-def _solve(drive: Floats, node: Floats, slots: bool) -> tuple[int, int, slice, Solution]:
-    """Refine each group of starting points in turn, until one leaves little but noise."""
+def _solve(
+    drive: Floats, node: Floats, slots: bool
+) -> tuple[int, int, slice, tuple[Solution, Solution]]:
+    """Refine each group of starting points in turn, until one leaves little but noise.
+
+    The solutions are with a Mackey-Glass curve, which finds its way even where the drive shows
+    only pieces of the curve, and with a free one.
+    """
     tried = []
     for starts in search(drive, node):
         shift, stride, kept = _window(drive, starts[0], merge=not slots)
@@ -157,11 +221,65 @@ def _solve(drive: Floats, node: Floats, slots: bool) -> tuple[int, int, slice, S
             for start in starts
         ]
         readings = coarsen(node[kept], stride, average=True)
-        solution = refine(levels, readings, rescaled, [] if slots else clocks(levels))
-        tried.append((shift, stride, kept, solution))
-        if solution.slow < MAX_MISFIT / 2:
+        grids = [] if slots else clocks(levels)
+        usual = refine(levels, readings, rescaled, grids)
+        if usual.slow < MAX_MISFIT / 8:
+            free = replace(freed(usual.model, usual.parameters), delay_doubt=usual.delay_doubt)
+        else:
+            near = [usual.parameters] if usual.rms < MAX_RESIDUAL else []
+            free = refine(levels, readings, [*near, rescaled[-1]], grids, free=True)
+        tried.append((shift, stride, kept, (usual, free)))
+        if min(usual.slow, free.slow) < MAX_MISFIT / 2:
             break
-    return min(tried, key=lambda attempt: attempt[-1].rms)
+    return min(tried, key=lambda attempt: min(solution.rms for solution in attempt[-1]))
+
+
+def _choose(
+    usual: Solution, free: Solution, stated: Stated, unit_v: float
+) -> tuple[Solution, Shape | None, bool]:
+    """The solution to report, its family, and whether its curve is the measured one."""
+    chance = curve.PIECES * free.chance / len(free.residual)
+    # What no curve explains, such as a slow probe, bends the free one too.
+    allowed = math.sqrt(free.rms**2 + chance + max(NEGLIGIBLE * free.spread, free.slow / 2) ** 2)
+    own = stated.node if stated.node and not stated.node.p else None
+    # Only a Mackey-Glass curve with a low p can pass for one that merely saturates.
+    if free.rms > MAX_RESIDUAL * free.spread or (
+        usual.rms <= allowed and usual.parameters.p > 4 and not own
+    ):
+        return usual, mackey_glass, False
+    f, span = free.model.shape(free.parameters.p), free.covered()
+    z, origin = np.linspace(*span, POINTS), -stated.bias_v / unit_v
+    output = f(z)
+    bent = np.std(output - np.polyval(np.polyfit(z, output, 1), z)) > LEAST_CURVATURE * output.std()
+    others = [curve.only(node) for node in (own, TANH, SIN2) if node and bent]
+    shapes: list[Shape] = [*others, mackey_glass]
+    members = {shape: curve.nearest(shape, z, output, origin) for shape in shapes}
+    near = [shape for shape in members if members[shape].distance < NEAR * output.std()]
+    fits: list[tuple[Solution, Shape]] = [(usual, mackey_glass)]
+    fits += [
+        (reshaped(free, shape, members[shape].within(free.parameters)), shape) for shape in near
+    ]
+    said = mackey_glass if stated.node and not own else others[0] if own and bent else None
+    if fitting := [(solution, shape) for solution, shape in fits if solution.rms <= allowed]:
+        return *min(fitting, key=lambda fit: fit[0].rms ** 2 - chance / 8 * (fit[1] is said)), False
+    family = min(near, key=lambda s: (s is not said, members[s].distance), default=None)
+    if family:
+        member = members[family]
+    else:
+        steepest = float(np.abs(f.slope(z[POINTS // 10 : -POINTS // 10])).max())
+        member = curve.Member(0, steepest, 8, stated.scale_v / unit_v, origin, 0)
+    _, eta, p, scale, centre, zero = member
+    u = (np.linspace(*f.span, 513) - centre) / scale
+    values = (f(centre + scale * u) - zero) / (eta * scale)
+
+    @cache
+    def shape(other_p: float) -> Nonlinearity:
+        """p moves the measured curve as it would move its family's, and so has an error too."""
+        moved = family(other_p)(u) - family(p)(u) if family else 0
+        return Nonlinearity(CubicSpline(u, values + moved), (u[0], u[-1]))
+
+    model, found = replace(free.model, shape=shape, free=False), member.within(free.parameters)
+    return Solution(model, found, model.residual(found), free.delay_doubt), family, True
 
 
 def _window(drive: Floats, start: Parameters, merge: bool) -> tuple[int, int, slice]:
@@ -178,9 +296,8 @@ def _window(drive: Floats, start: Parameters, merge: bool) -> tuple[int, int, sl
 
 
 def _judge(solution: Solution, appraisal: Appraisal) -> float:
-    """Refuse a fit that does not describe a closed Mackey-Glass loop. Return its misfit."""
-    model, spread = solution.model, float(solution.model.node[solution.model.scored].std())
-    spread = max(spread, 1e-9)
+    """Refuse a fit that does not describe a closed loop. Return its misfit."""
+    model, spread = solution.model, solution.spread
     misfit = max(appraisal.misfit, solution.slow) / spread
     residual = solution.rms / spread
     without_feedback = float(model.run(solution.parameters, closed=False)[0].std())
@@ -200,12 +317,12 @@ def _judge(solution: Solution, appraisal: Appraisal) -> float:
             f"The record repeats itself every {period:,} samples, so it cannot determine the "
             "delay, nor the gains. Drive the loop with random levels, and record again."
         )
-    if misfit > _allowed_misfit(solution, appraisal) or residual > MAX_RESIDUAL:
+    if misfit > MAX_MISFIT or residual > MAX_RESIDUAL:
         raise UnusableRecord(
-            f"The Mackey-Glass model does not fit this record: it misses by {residual:.1%} of "
-            "the node's spread. Check that drive and node are connected, DC-coupled, not swapped "
-            "and not clipped, that the node's curve is odd, and that the record spans at least 5 "
-            "delays, with two samples or more in each level of the drive."
+            "A delay loop does not fit this record, whatever its curve: it misses by "
+            f"{residual:.1%} of the node's spread. Check that drive and node are connected, "
+            "DC-coupled, not swapped and not clipped, and that the record spans at least 5 delays, "
+            "with two samples or more in each level of the drive."
         )
     return appraisal.misfit / spread
 
@@ -229,14 +346,8 @@ def _period(solution: Solution) -> int | None:
     return int(np.argmax(back)) if back.any() else None
 
 
-def _allowed_misfit(solution: Solution, appraisal: Appraisal) -> float:
-    """Any curve that saturates is nearly one with p close to 1, so that has to fit closely."""
-    bent = np.abs(appraisal.knots).max() > solution.parameters.scale
-    return MAX_MISFIT / 8 if bent and solution.parameters.p < 2 else MAX_MISFIT
-
-
-def _undetermined(solution: Solution, appraisal: Appraisal, stderr: Parameters) -> set[str]:
-    found, w = solution.parameters, appraisal.knots
+def _undetermined(solution: Solution, stderr: Parameters, family: Shape | None) -> set[str]:
+    found, w = solution.parameters, np.array(solution.covered())
     swing = min(found.scale, float(np.ptp(w)))
     sizes = found._replace(latency=20 * max(found.time_constant, 1), offset=swing, zero=swing)
     open_ = {
@@ -248,7 +359,10 @@ def _undetermined(solution: Solution, appraisal: Appraisal, stderr: Parameters) 
         return set(Parameters._fields)
     if "gamma" in open_ or not np.ptp(solution.model.drive):
         open_ |= {"gamma", "latency"}
-    if 1 / (1 + (np.abs(w).max() / found.scale) ** found.p) > 1 - LEAST_BEND:
+    farthest = np.abs(w).max() / found.scale
+    if family is not mackey_glass:
+        open_ -= {"p"}
+    elif mackey_glass(found.p)(farthest) > (1 - LEAST_BEND) * farthest:
         open_ |= {"p", "scale"}
     if open_ & {"p", "scale"}:
         # A straight piece of the curve could lie anywhere on it, unless it passes through 0 V.

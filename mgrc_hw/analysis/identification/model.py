@@ -1,6 +1,6 @@
 """The node's answer to a recorded drive, with the *recorded* node voltage in the delay line.
 
-    T dv/dt = -(v - zero) + eta * w / (1 + |w / scale|^p)
+    T dv/dt = -(v - zero) + eta * scale * f(w / scale)
     w = v(t - delay) - zero + gamma * drive(t - latency) + offset
 
 Errors then cannot grow round the loop, so a chaotic record is no harder than a stable one. Time
@@ -9,6 +9,7 @@ k + 1 - latency. Between two readings, the delayed signal takes its shape from t
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +19,10 @@ from scipy.signal import lfilter
 
 from mgrc_hw.device import Floats
 from mgrc_hw.physics.compiler import inlined, kernel
+from mgrc_hw.physics.nonlinearity import Curve, Nonlinearity, mackey_glass, value_and_slope
+
+Shape = Callable[[float], Nonlinearity]
+"""A family of curves: f for each p."""
 
 
 class Parameters(NamedTuple):
@@ -59,6 +64,9 @@ class Model:
     adds is best averaged away; noise that a converter feeds back is part of the signal."""
     levels: Hold | None = None
     """Of the drive, if it keeps to a clock of its own. That places its steps between samples."""
+    shape: Shape = mackey_glass
+    free: bool = False
+    """The curve is fitted too. Then eta and the scale stay at 1, and the offsets at 0."""
 
     @cached_property
     def fine_drive(self) -> Floats:
@@ -94,6 +102,7 @@ class Model:
             float(self.smoothing),
             closed,
             np.array(parameters),
+            self.shape(parameters.p).curve,
         )
         return residual[self.scored], w
 
@@ -116,8 +125,9 @@ def _integrate(
     smoothing: float,
     closed: bool,
     parameters: Floats,
+    curve: Curve,
 ) -> tuple[Floats, Floats]:
-    eta, gamma, p, scale, time_constant, delay, latency, offset = parameters[:8]
+    eta, gamma, _, scale, time_constant, delay, latency, offset = parameters[:8]
     samples, mean = len(node), node.mean()
     state, w = np.zeros(samples * steps + 1), np.zeros(samples * steps)
     residual, total = np.zeros(samples), np.zeros(samples + 1)
@@ -133,7 +143,7 @@ def _integrate(
             error = (_at(total, early + smoothing) - _at(total, early)) / smoothing
             delayed = _at(state, then * steps) + error
             w[i] = (delayed if closed else mean) + gamma * drive[i] + offset
-            forcing = eta * w[i] / (1 + abs(w[i] / scale) ** p)
+            forcing = eta * scale * value_and_slope(w[i] / scale, curve)[0]
             state[i + 1] = decay * state[i] + (1 - decay) * forcing
         while reading < samples and reading - latency <= k:
             residual[reading] = node[reading] - _at(state, (reading + 1 - latency) * steps)

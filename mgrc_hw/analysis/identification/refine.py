@@ -1,14 +1,17 @@
 """Least squares on the exact model, from starts that may be poor, and how sure its result is."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import stdtrit
 
-from mgrc_hw.analysis.identification.model import Hold, Model, Parameters
+from mgrc_hw.analysis.identification import curve
+from mgrc_hw.analysis.identification.model import Hold, Model, Parameters, Shape
 from mgrc_hw.device import Floats
+from mgrc_hw.physics.nonlinearity import Nonlinearity
 
 ROUGH_STEP, FINE_STEP = 0.05, 0.0125
 """Of the integration, in time constants, or in pairs of the drive's levels if that is less."""
@@ -27,11 +30,14 @@ LOGARITHMIC = np.isin(Parameters._fields, ("p", "scale", "time_constant"))
 PRIOR = np.array(Parameters(1e3, 1e3, 3, 10, 10, 1e3, 1e3, 1e3, 0.1))
 """Standard deviations about the start, or about 0 for `zero`, with signals of unit spread. They
 matter only in directions that the record leaves open."""
+TIMING = np.isin(Parameters._fields, ("gamma", "time_constant", "delay", "latency"))
+"""These mean the same whatever the curve is."""
 BLOCKS = 16
 KNOTS = 33
 MISFIT_SHAPES = 16
 """The misfit that shows is taken as the sum of this many shapes of like size. One more of them
 may look just like a change of a parameter, and so not show."""
+_FLAT = Nonlinearity(np.zeros_like)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +62,24 @@ class Solution:
         """The rest, less the noise that comes back round the loop, smoothed and so weaker."""
         return math.sqrt(max(self.rms**2 - 2 * self.white**2, 0))
 
+    @property
+    def spread(self) -> float:
+        return max(float(self.model.node[self.model.scored].std()), 1e-9)
+
+    @property
+    def chance(self) -> float:
+        """The sum of squares that one more free value would explain. Slow noise gives it more."""
+        length = math.ceil(min(2 * self.parameters.time_constant, len(self.residual) / BLOCKS))
+        blocks = self.residual[: len(self.residual) // length * length].reshape(-1, length)
+        return max(float(np.mean(blocks.sum(axis=1) ** 2)) / length, self.rms**2)
+
+    def covered(self) -> curve.Span:
+        """The range of w, without the outermost sample's worth at each end."""
+        model = self.model
+        w = model.run(self.parameters)[1][model.scored.start * model.steps :]
+        low, high = np.quantile(w, [model.steps / len(w), 1 - model.steps / len(w)])
+        return float(low), float(max(high, low + 1e-6))
+
 
 def encode(parameters: Parameters) -> Floats:
     values = np.array(parameters)
@@ -67,20 +91,23 @@ def decode(values: Floats) -> Parameters:
     return Parameters(*np.exp(values, out=values.copy(), where=LOGARITHMIC).tolist())
 
 
-def jacobian(model: Model, parameters: Parameters) -> Floats:
+def jacobian(model: Model, parameters: Parameters, which: np.ndarray | slice = np.s_[:]) -> Floats:
     """Of the residual, with respect to the encoded parameters."""
     values, here, step = encode(parameters), model.residual(parameters), 1e-6
     return np.column_stack(
-        [(model.residual(decode(values + step * unit)) - here) / step for unit in np.eye(9)]
+        [(model.residual(decode(values + step * unit)) - here) / step for unit in np.eye(9)[which]]
     )
 
 
-def refine(drive: Floats, node: Floats, starts: list[Parameters], clocks: list[Hold]) -> Solution:
+def refine(
+    drive: Floats, node: Floats, starts: list[Parameters], clocks: list[Hold], free: bool = False
+) -> Solution:
     """The best fit, continuous or held. The drive is already shifted by most of its latency."""
     start = starts[0]
     rough_length = max(ROUGH_SAMPLES, math.ceil(ROUGH_DELAYS * start.delay))
     model = _model(drive[:rough_length], node[:rough_length], start)
-    best = min((_descend(model, start, 1e-2) for start in starts), key=lambda s: s.rms)
+    fits = (freed(model, s, 1e-2) if free else _descend(model, s, 1e-2) for s in starts)
+    best = min(fits, key=lambda s: s.rms)
     if (
         best.rms > HOPELESS * np.std(model.node)
         or best.parameters.time_constant < LEAST_TIME_CONSTANT
@@ -104,8 +131,10 @@ def refine(drive: Floats, node: Floats, starts: list[Parameters], clocks: list[H
         min([best, *held], key=lambda s: s.rms * (HELD_HANDICAP if s.model.hold else 1)),
     )
     found = best.parameters
-    whole = replace(_model(drive, node, found), hold=best.model.hold, levels=best.model.levels)
-    whole = replace(whole, steps=_steps(found, FINE_STEP, whole.levels))
+    whole, steps = _model(drive, node, found), _steps(found, FINE_STEP, best.model.levels)
+    whole = replace(
+        best.model, drive=drive, node=node, first=whole.first, scored=whole.scored, steps=steps
+    )
     widths = {1.0, max(1.0, min(found.time_constant, found.delay / 2))}
     models = [replace(whole, smoothing=width) for width in widths]
     final = _descend(min(models, key=lambda m: np.std(m.residual(found))), found, 1e-6)
@@ -113,9 +142,24 @@ def refine(drive: Floats, node: Floats, starts: list[Parameters], clocks: list[H
     return replace(final, delay_doubt=contested * abs(found.delay - continuous.parameters.delay))
 
 
-def refit(drive: Floats, node: Floats, known: Parameters, held: bool) -> Solution:
+def refit(drive: Floats, node: Floats, known: Parameters, held: bool, shape: Shape) -> Solution:
     """The best fit near parameters that are already known, to a record with a value a slot."""
-    return _descend(replace(_model(drive, node, known), hold=Hold() if held else None), known, 1e-3)
+    model = replace(_model(drive, node, known), hold=Hold() if held else None, shape=shape)
+    return _descend(model, known, 1e-3)
+
+
+def reshaped(solution: Solution, shape: Shape, start: Parameters) -> Solution:
+    """The best fit of the same kind of loop with another family of curves."""
+    found = _descend(replace(solution.model, shape=shape, free=False), start, 1e-6)
+    return replace(found, delay_doubt=solution.delay_doubt)
+
+
+def freed(model: Model, start: Parameters, tolerance: float = 1e-6) -> Solution:
+    """The best fit with a curve of any shape."""
+    start = start._replace(eta=1, scale=1, offset=0, zero=0)
+    model = replace(model, shape=curve.only(_FLAT), free=True)
+    first = next(_free_steps(Solution(model, start, model.residual(start)), [0.0]))
+    return _descend(first.model, start, tolerance)
 
 
 def _model(drive: Floats, node: Floats, start: Parameters) -> Model:
@@ -147,12 +191,62 @@ def _as_held(continuous: Solution, hold: Hold) -> Solution:
     return Solution(model, parameters, model.residual(parameters))
 
 
-def _descend(model: Model, start: Parameters, tolerance: float) -> Solution:
-    reach = len(model.node) - model.scored.stop
+def _bounds(model: Model, start: Parameters) -> tuple[Floats, Floats]:
+    reach, (least_p, most_p) = len(model.node) - model.scored.stop, curve.P_RANGE
     shortest = max(1.0, start.delay / 2, model.hold.slot if model.hold else 0)
-    low = encode(Parameters(-1e3, -1e4, 0.5, 1e-3, 0.02, shortest, -reach, -1e4, -1e4))
+    low = encode(Parameters(-1e3, -1e4, least_p, 1e-3, 0.02, shortest, -reach, -1e4, -1e4))
     longest = max(model.first, shortest + 1)
-    high = encode(Parameters(1e3, 1e4, 64, 1e5, 1e5, longest, reach, 1e4, 1e4))
+    return low, encode(Parameters(1e3, 1e4, most_p, 1e5, 1e5, longest, reach, 1e4, 1e4))
+
+
+def _linearised(solution: Solution) -> tuple[Floats, Floats, curve.Span]:
+    """The spline's weights, and how they and the residual move with the timing, in that order."""
+    model, parameters, span = solution.model, solution.parameters, solution.covered()
+    w = model.run(parameters)[1]
+    columns = curve.responses(model, parameters, w, span, curve.PIECES)
+    # The little that lies outside the span stays as the present curve has it.
+    inside = model.shape(parameters.p)(np.clip(w, *span))
+    inside[: model.first * model.steps] = 0
+    targets = np.column_stack(
+        [
+            solution.residual + model.filtered(inside, parameters),
+            jacobian(model, parameters, TIMING),
+        ]
+    )
+    weights = curve.smoother(columns, targets[:, 0]) @ (columns.T @ targets)
+    return weights, targets - columns @ weights, span
+
+
+def _free_steps(solution: Solution, shares: list[float]) -> Iterator[Solution]:
+    """Shares of a Gauss-Newton step. The curve enters linearly, so each has its best one."""
+    weights, rest, span = _linearised(solution)
+    step = -np.linalg.lstsq(rest[:, 1:], rest[:, 0], rcond=1e-7)[0]
+    for share in shares:
+        values = encode(solution.parameters)
+        values[TIMING] += share * step
+        parameters = decode(np.clip(values, *_bounds(solution.model, solution.parameters)))
+        node = curve.spline(weights @ np.r_[1, share * step], span)
+        model = replace(solution.model, shape=curve.only(node))
+        yield Solution(model, parameters, model.residual(parameters))
+
+
+def free_variance(solution: Solution) -> Floats:
+    """Of the encoded parameters, where the curve is not known beforehand."""
+    slopes, variance = _linearised(solution)[1][:, 1:], np.zeros(len(TIMING))
+    variance[TIMING] = solution.chance * np.diag(_inverse(slopes.T @ slopes))
+    return variance
+
+
+def _descend(model: Model, start: Parameters, tolerance: float) -> Solution:
+    if model.free:
+        best = Solution(model, start, model.residual(start))
+        for _ in range(12):
+            trials = _free_steps(best, [1.0, 0.4, 0.1, 0.0])
+            before, best = best, next((s for s in trials if s.rms < best.rms), best)
+            if best.rms >= (1 - max(tolerance / 2, 1e-3)) * before.rms:
+                break
+        return best
+    low, high = _bounds(model, start)
     values = np.clip(encode(start), low + 1e-3, high - 1e-3)
     centre = np.r_[values[:-1], 0.0]
     weight = min(np.std(model.residual(decode(values))), 0.01) / PRIOR
@@ -176,10 +270,6 @@ class Appraisal:
     """Of the encoded parameters. 1.96 of its standard deviations make a 95% interval."""
     misfit: float
     """The RMS of the residual that a freer model would explain."""
-    knots: Floats
-    """Values of w, across the range that the record covers."""
-    departure: Floats
-    """The measured transfer curve minus the model's, at the knots; NaN where w never was."""
 
 
 def appraise(solution: Solution) -> Appraisal:
@@ -188,7 +278,7 @@ def appraise(solution: Solution) -> Appraisal:
     prior = np.diag((solution.rms / PRIOR) ** 2)
     information = slopes.T @ slopes + prior
     inverse = _inverse(information)
-    misfit, knots, departure = _misfit(solution, slopes)
+    misfit = _misfit(solution, slopes)
     finer = replace(model, steps=2 * model.steps).residual(parameters)
     # The integration is of second order, so halving its step removes three quarters of its error.
     numerical = inverse @ slopes.T @ (finer - residual) / 0.75
@@ -198,7 +288,7 @@ def appraise(solution: Solution) -> Appraisal:
         + inverse * misfit**2 * len(residual) / MISFIT_SHAPES
         + np.outer(numerical, numerical)
     )
-    return Appraisal(covariance, misfit, knots, departure)
+    return Appraisal(covariance, misfit)
 
 
 def _jackknife(slopes: Floats, residual: Floats, information: Floats) -> Floats:
@@ -221,18 +311,11 @@ def _inverse(information: Floats) -> Floats:
     return np.linalg.inv(information / scales + 1e-13 * np.eye(len(size))) / scales
 
 
-def _misfit(solution: Solution, slopes: Floats) -> tuple[float, Floats, Floats]:
+def _misfit(solution: Solution, slopes: Floats) -> float:
     """Let the transfer curve take any shape, and the readings pass through a second filter."""
     model, parameters, residual = solution.model, solution.parameters, solution.residual
     w = model.run(parameters)[1]
-    low, high = np.quantile(w[model.scored.start * model.steps :], [0.002, 0.998])
-    knots = np.linspace(low, high, KNOTS)
-    shapes = np.column_stack(
-        [model.filtered(np.interp(w, knots, unit), parameters) for unit in np.eye(KNOTS)]
-    )
-    departure = np.linalg.lstsq(shapes, residual, rcond=1e-3)[0].astype(np.float64)
-    support = np.linalg.norm(shapes, axis=0)
-    departure[support < 0.02 * support.max()] = np.nan
+    shapes = curve.responses(model, parameters, w, solution.covered(), KNOTS - 3)
     modelled = model.node[model.scored] - residual
     lag = max(1, round(parameters.time_constant / 10))
     padded = np.pad(modelled, 2 * lag, mode="edge")
@@ -240,9 +323,5 @@ def _misfit(solution: Solution, slopes: Floats) -> tuple[float, Floats, Floats]:
     columns = np.column_stack([shapes, slopes, *neighbours])
     columns /= np.linalg.norm(columns, axis=0) + 1e-150
     explained = np.sum((columns @ np.linalg.lstsq(columns, residual, rcond=1e-7)[0]) ** 2)
-    # Extra columns explain some noise too, the more so the slower it is.
-    length = math.ceil(min(2 * parameters.time_constant, len(residual) / BLOCKS))
-    blocks = np.array_split(residual, len(residual) // length)
-    slow = np.mean([block.sum() ** 2 / len(block) for block in blocks])
-    chance = 1.5 * KNOTS * max(slow, solution.rms**2)
-    return float(np.sqrt(max(explained - chance, 0) / len(residual))), knots, departure
+    chance = 1.5 * KNOTS * solution.chance
+    return float(np.sqrt(max(explained - chance, 0) / len(residual)))

@@ -5,6 +5,7 @@ that is a linear regression, so only three numbers have to be searched for, and 
 every lag at once point to two of them.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,8 +16,10 @@ from scipy import fft
 from scipy.optimize import least_squares
 from scipy.signal import find_peaks
 
+from mgrc_hw.analysis.identification.curve import best_multiple, nearest_on_grid
 from mgrc_hw.analysis.identification.model import Hold, Parameters
 from mgrc_hw.device import Floats
+from mgrc_hw.physics.nonlinearity import mackey_glass
 
 LEAST_DELAY = 4
 """In samples. A shorter delay would only predict the node from its own last moment."""
@@ -71,7 +74,7 @@ class Free(NamedTuple):
 def search(drive: Floats, node: Floats) -> Iterator[list[Parameters]]:
     """Starting points, the likeliest first, for signals of unit spread or none.
 
-    Those in one list differ in the curve alone.
+    Those in one list differ in the curve alone. The last has the gamma that suits a free curve.
     """
     first = max(0, min(onset(drive), len(drive) - SEARCHED))
     stride = _stride(drive[first:][: 20 * SEARCHED], node[first:][: 20 * SEARCHED])
@@ -89,10 +92,10 @@ def search(drive: Floats, node: Floats) -> Iterator[list[Parameters]]:
     for delay, lag, gamma in _ranked(regression, places):
         free = regression.solve(delay, lag, gamma)
         timing = (-stride / math.log(free.decay), delay * stride, lag * stride - (stride - 1) / 2)
-        eta, p, scale, centre, zero = _shifted_curve(free.w, free.forcing)
+        shifted = nearest_on_grid(mackey_glass, free.w, free.forcing)
         yield [
             Parameters(*_centred_curve(regression, delay, lag, free.decay), *timing, 0.0, 0.0),
-            Parameters(eta, gamma, p, scale, *timing, zero - centre, zero),
+            shifted.within(Parameters(1, gamma, 8, 1, *timing, 0, 0)),
         ]
 
 
@@ -209,36 +212,13 @@ def _centred_curve(
     """
     few = replace(regression, rows=regression.rows[:: max(1, len(regression.rows) // 300)])
     forcing = (few.node[few.rows] - decay * few.node[few.rows - 1]) / (1 - decay)
-    p, scale = (x.reshape(-1, 1) for x in np.meshgrid([2, 8], np.geomspace(0.15, 15, 24)))
-    scale, trials = scale * np.sqrt(np.mean(few.node**2)), []
-    for gamma in GAMMAS if np.ptp(few.drive) else [0.0]:
-        shapes = sum(share * _curve(w, p, scale) for share, w in few.mixture(delay, latency, gamma))
-        explained, eta, best = _best_shape(np.asarray(shapes), forcing)
-        trials.append((explained, eta, gamma, p[best, 0], scale[best, 0]))
+    scale, trials = np.geomspace(0.15, 15, 24)[:, None] * np.sqrt(np.mean(few.node**2)), []
+    for gamma, p in itertools.product(GAMMAS if np.ptp(few.drive) else [0.0], (2.0, 8.0)):
+        mixture, f = few.mixture(delay, latency, gamma), mackey_glass(p)
+        shapes = sum(share * scale * f(w / scale) for share, w in mixture)
+        explained, eta, best = best_multiple(np.asarray(shapes), forcing)
+        trials.append((explained, eta, gamma, p, scale[best, 0]))
     return max(trials)[1:]
-
-
-def _shifted_curve(w: Floats, forcing: Floats) -> tuple[float, float, float, float, float]:
-    """The best (eta, p, scale, centre, zero) on a grid."""
-    scales = (np.ptp(w) or 1) * np.geomspace(0.05, 5, 33)
-    grid = np.meshgrid([1.5, 3.0, 6.0, 12.0], scales, np.linspace(w[0], w[-1], 41))
-    p, scale, centre = (values.reshape(-1, 1) for values in grid)
-    shapes = _curve(w - centre, p, scale)
-    means = shapes.mean(axis=1, keepdims=True)
-    _, eta, best = _best_shape(shapes - means, forcing)
-    return eta, p[best, 0], scale[best, 0], centre[best, 0], forcing.mean() - eta * means[best, 0]
-
-
-def _curve(w: Floats, p: Floats, scale: Floats) -> Floats:
-    return w / (1 + np.abs(w / scale) ** p)
-
-
-def _best_shape(shapes: Floats, forcing: Floats) -> tuple[float, float, int]:
-    """The row whose multiple is nearest: the squares that it explains, the multiple, the row."""
-    overlap = shapes @ forcing
-    gains = overlap / (np.sum(shapes**2, axis=1) + 1e-30)
-    best = int(np.argmax(gains * overlap))
-    return gains[best] * overlap[best], gains[best], best
 
 
 def clocks(drive: Floats) -> list[Hold]:

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from mgrc_hw.acquisition import record
+from mgrc_hw.analysis.identification.curve import CONTINUED
 from mgrc_hw.analysis.identification.estimate import Estimate
-from mgrc_hw.analysis.identification.fit import LoopFit, UnusableRecord, identify
+from mgrc_hw.analysis.identification.fit import LoopFit, Stated, UnusableRecord, identify
 from mgrc_hw.device import Device, Drive, Floats, Limits, Settings
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.drive_check import feedback_step_v, headroom
@@ -19,6 +20,8 @@ from mgrc_hw.experiments.overrides import Overrides
 DELAYS, LEAST_LEVELS = 20, 400
 REACHES = (1.5, 5.0)
 """The peak of gamma * J. The second is for a plant whose curve the first does not bend."""
+WIDE_ETA, WIDEST_REACH, WIDE_LEVELS = 0.3, 8.0, 1200
+"""For the record that visits the whole curve. A weak feedback leaves more room to the drive."""
 MARGIN = 0.98
 """The share of each limit that the drive may use."""
 INPUT_SHARE, LOOP_SHARE = 0.45, 0.3
@@ -56,6 +59,12 @@ class Probe:
     fit: LoopFit
 
     @property
+    def covered(self) -> tuple[float, float]:
+        """Where the curve is known, in units of x."""
+        low, high = self.fit.covered
+        return low - CONTINUED * (high - low), high + CONTINUED * (high - low)
+
+    @property
     def parameters(self) -> dict[str, Estimate]:
         """As fitted, but with the dimensionless gamma that `configure` means."""
         return self.fit.parameters | {"gamma": self.fit.gamma_per_v.times(self.scale_v)}
@@ -66,7 +75,7 @@ def require_loop(device: Device) -> CalibratedDevice:
         raise BadInput("A session cannot answer a new drive. Calibrate the bench that recorded it.")
     if device.info.plant != "mackey-glass":
         raise BadInput(
-            f"{device.bench} is a {device.info.plant}, and only a Mackey-Glass loop has eta and "
+            f"{device.bench} is a {device.info.plant}, and only a delay loop has eta and "
             "gamma. Choose another bench."
         )
     return device
@@ -80,8 +89,11 @@ def set_knobs(device: CalibratedDevice, changes: Overrides) -> None:
     device.configure(**values)
 
 
-def probe(device: CalibratedDevice, rng: np.random.Generator) -> Probe:
-    """Record and fit 20 delays. The device's settings are as before afterwards."""
+def probe(device: CalibratedDevice, rng: np.random.Generator, quick: bool = False) -> Probe:
+    """Record and fit 20 delays. The device's settings are as before afterwards.
+
+    If `quick`, a family that fits is trusted beyond the record, as it always is on a simulator.
+    """
     with device.uncorrected():
         settings = _prepare(device)
         found = None
@@ -92,19 +104,43 @@ def probe(device: CalibratedDevice, rng: np.random.Generator) -> Probe:
             found = _measure(device, settings, inputs, mask)
             if not found.fit.undetermined:
                 break
-    assert found
-    return found
+        assert found
+        trusted = not found.fit.measured and (quick or device.info.simulated)
+        return found if trusted or found.fit.undetermined else _widened(device, found, rng)
+
+
+def _widened(device: CalibratedDevice, first: Probe, rng: np.random.Generator) -> Probe:
+    """Now that the node's strength is known, drive it as far as the limits let any task."""
+    fit, found = first.fit, first.parameters
+    eta = min(first.settings["eta"], WIDE_ETA)
+    settings = device.configure(**device.info.settable({"eta": eta, "bias": 0.0}))
+    if settings.drive.feedback_v:
+        peak_v = 1.05 * np.abs(fit.curve_v).max() * settings["eta"] / first.settings["eta"]
+        drive = replace(settings.drive, feedback_v=max(settings.drive.feedback_v, peak_v))
+        settings = Settings(settings.details, drive)
+    reach = WIDEST_REACH * settings["gamma"] / abs(found["gamma"].value or 1)
+    inputs, mask = excitation(device.info.limits, settings, reach, rng, wide=True)
+    if not fit.measured and np.abs(inputs).max() < 1.1 * np.abs(first.drive).max():
+        return first
+    wide = _measure(device, settings, inputs, mask)
+    if wide.fit.undetermined:
+        return first
+    if not wide.fit.measured and wide.fit.node.kind == fit.node.kind and not fit.measured:
+        return replace(first, fit=replace(fit, covered=wide.fit.covered))
+    return wide
 
 
 def excitation(
-    limits: Limits, settings: Settings, reach: float, rng: np.random.Generator
+    limits: Limits, settings: Settings, reach: float, rng: np.random.Generator, wide: bool = False
 ) -> tuple[Floats, Floats]:
     """Inputs and mask for random levels of about a time constant each, inside every limit."""
     drive, length = settings.drive, max(2, round(1 / settings["theta"]))
-    slots = max(DELAYS * settings["delay"], LEAST_LEVELS * length)
+    slots = max(DELAYS * settings["delay"], (WIDE_LEVELS if wide else LEAST_LEVELS) * length)
     if limits.max_duration_s:
         slots = min(slots, MARGIN * limits.max_duration_s / drive.slot_s)
     levels = rng.uniform(-1, 1, max(1, int(slots / length)))
+    if wide:  # The ends are reached only when the feedback helps, so they get more tries.
+        levels = np.clip(1.15 * levels, -1, 1)
     height = min(reach / settings["gamma"], MARGIN * headroom(limits, drive, -1, 1))
     if limits.max_rms_v:
         room_v = MARGIN * limits.max_rms_v - drive.feedback_v - abs(drive.offset_v)
@@ -154,11 +190,10 @@ def _prepare(device: CalibratedDevice) -> Settings:
     if "eta" in software and (step_v := feedback_step_v(settings.drive)) > allowed_v:
         settings = device.configure(eta=settings["eta"] * allowed_v / step_v)
     if limits.max_slew_v_per_s and _checks_as_it_plays(settings.drive):
-        steepest = max(1.0, (settings["p"] - 1) ** 2 / (4 * settings["p"]))
         needed_v = BENDING_STEP * settings.drive.gain_v / settings["gamma"]
         theta = settings["theta"] * needed_v / allowed_v
         slower = {"theta": max(settings["theta"], min(theta, LONGEST_THETA))}
-        eta = min(settings["eta"], LOOP_SHARE / steepest)
+        eta = min(settings["eta"], LOOP_SHARE / device.node().steepest)
         settings = device.configure(eta=eta, **device.info.settable(slower))
     return settings
 
@@ -179,8 +214,11 @@ def _measure(device: CalibratedDevice, settings: Settings, inputs: Floats, mask:
         )
     in_software = "gamma" in device.info.knobs_by("software")
     scale_v = settings.drive.gain_v / (settings["gamma"] if in_software else 1)
+    stated = Stated(device.node(), scale_v, scale_v * settings["bias"])
     try:
-        fit = identify(scale_v * drive, scale_v * states, settings.drive.slot_s, slots=True)
+        fit = identify(
+            scale_v * drive, scale_v * states, settings.drive.slot_s, slots=True, stated=stated
+        )
     except UnusableRecord as error:
         raise UnfitResponse(f"{device.bench} cannot be calibrated. {error}", states) from error
     return Probe(settings, scale_v, drive, states, fit)

@@ -12,14 +12,15 @@ from mgrc_hw import __version__
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.fit import LoopFit
 from mgrc_hw.device import Device, DeviceInfo
-from mgrc_hw.drivers.calibrated import CalibratedDevice
+from mgrc_hw.drivers.backend import MACKEY_GLASS
+from mgrc_hw.drivers.calibrated import CalibratedDevice, covers, reachable
 from mgrc_hw.drivers.probes import EARLY_REMEDY, MAX_LEAK
 from mgrc_hw.errors import InstrumentFault
 from mgrc_hw.experiments.calibrate.probe import Probe, probe, require_loop, set_knobs
 from mgrc_hw.experiments.calibrate.twin import measure_readout
 from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.storage import calibrations
-from mgrc_hw.storage.calibrations import Calibration, Correction
+from mgrc_hw.storage.calibrations import Calibration, Correction, Node
 
 DEAD_BAND = (5e-4, 3e-3)
 """A correction within four standard errors is left out, if that is between these sizes."""
@@ -47,6 +48,10 @@ class Calibrated:
     """By later runs."""
     expected: dict[str, float]
     """What the parameters were taken to be, by the bench file or the calibration in use."""
+    stated: str
+    """The kind of node that the bench file names."""
+    uncovered: tuple[float, float] | None
+    """The range of the node's input that a task may drive, if the record falls short of it."""
 
     @property
     def drift(self) -> dict[str, Drift]:
@@ -74,6 +79,7 @@ def keep(device: CalibratedDevice, found: Probe) -> Calibrated:
         held=fit.held,
         residual_share=fit.residual_share,
         misfit_share=fit.misfit_share,
+        node=_node(found),
     )
     _refuse_early(device, record)
     if complete:
@@ -92,7 +98,18 @@ def keep(device: CalibratedDevice, found: Probe) -> Calibrated:
     path = calibrations.save(record)
     if complete:
         device.use(record)
-    return Calibrated(record, path, fit, previous, calibrations.latest(device.rig), expected)
+    limit_v, in_use = device.info.limits.max_drive_v, calibrations.latest(device.rig)
+    uncovered = reachable(record, limit_v) if complete and not covers(record, limit_v) else None
+    stated = getattr(device.config, "node", MACKEY_GLASS).kind
+    return Calibrated(record, path, fit, previous, in_use, expected, stated, uncovered)
+
+
+def _node(found: Probe) -> Node:
+    node = found.fit.node
+    if node.kind != "table":
+        return Node(node.kind, found.covered)
+    inputs = np.array(node.knots)
+    return Node(node.kind, found.covered, tuple(inputs.tolist()), tuple(node(inputs).tolist()))
 
 
 def constants(record: Calibration) -> dict[str, Estimate]:
@@ -104,8 +121,9 @@ def constants(record: Calibration) -> dict[str, Estimate]:
         )
         for name in ("eta", "gamma")
     }
+    if "p" in found and "p" in commanded:
+        gains["p_factor"] = found["p"].times(1 / commanded["p"])
     return gains | {
-        "p_factor": found["p"].times(1 / commanded["p"]),
         "scale_v": found["scale_v"],
         "time_constant_s": found["time_constant_s"],
         "delay_factor": found["delay_s"].times(1 / (commanded["delay"] * record.slot_s)),
@@ -114,8 +132,9 @@ def constants(record: Calibration) -> dict[str, Estimate]:
 
 
 def drift(before: Calibration, now: Calibration) -> dict[str, Drift]:
-    changes = {}
-    for (name, old), new in zip(constants(before).items(), constants(now).values(), strict=True):
+    changes, earlier = {}, constants(before)
+    for name, new in constants(now).items():
+        old = earlier.get(name, Estimate())
         if old.value is not None and new.value is not None:
             step, error = new.value - old.value, math.hypot(old.stderr or 0, new.stderr or 0)
             change = step if name == "bias_offset" else step / old.value
@@ -131,7 +150,7 @@ def _expected(device: CalibratedDevice, found: Probe) -> dict[str, float]:
             name: settings[name] if name in manual else factor * found.settings[name]
             for name, factor in (("eta", correction.eta_factor), ("gamma", correction.gamma_factor))
         },
-        "p": settings["p"],
+        **({"p": settings["p"]} if "p" in settings and "p" in found.parameters else {}),
         "scale_v": found.scale_v / correction.state_factor,
         "time_constant_s": slot_s / found.settings["theta"] / correction.theta_factor,
         "delay_s": slot_s * found.settings["delay"] * correction.delay_factor,

@@ -5,19 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mgrc_hw.analysis.identification.fit import identify
+from mgrc_hw.analysis.identification.refine import refit
 from mgrc_hw.device import Device, DeviceInfo
-from mgrc_hw.drivers.backend import LimitsTable
+from mgrc_hw.drivers.backend import LimitsTable, NodeTable
 from mgrc_hw.drivers.backends.sim import Config, ConvertersTable, ErrorsTable
-from mgrc_hw.drivers.probes import verify_once
+from mgrc_hw.drivers.calibrated import bounds_alone
+from mgrc_hw.drivers.probes import as_fitted, verify_once
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.calibrate.probe import Probe, require_loop
 from mgrc_hw.physics.loop import Converters, Loop, LoopParameters
-from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, mackey_glass
 from mgrc_hw.storage.calibrations import Calibration, Readout
 
 FINE_BITS = 20
 """Stands for a converter whose steps do not show, since readings are averaged."""
+USUAL_ETA = 2.5
+"""Up to this, the twin allows no drive that the rig would refuse."""
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,17 @@ class Twin:
 
 
 def twin(device: Device, *, seed: int = 1) -> Twin:
-    """The twin of a calibrated device, with its noise, converters, limits and latency."""
+    """The twin of a calibrated device, with its curve, noise, converters, limits and latency."""
     loop = require_loop(device)
     record, settings, limits = loop.calibration, loop.configure(), loop.info.limits
     if record is None or record.correction is None:
         raise BadInput(f"{loop.bench} has no calibration, and so no twin. Run mgrc calibrate.")
     verify_once(loop)
     software = loop.info.knobs_by("software")
-    fixed = {n: settings[n] for n in ("eta", "gamma", "p") if n not in software}
-    if "p" in fixed:
-        fixed["p"] = min(max(fixed["p"], MIN_P), MAX_P)
+    node = loop.node()
+    fixed = {n: settings[n] for n in ("eta", "gamma") if n not in software}
+    if node.p and "p" not in software:
+        fixed["p"] = node.p
     hold = settings.get("hold", float(record.held))
     if "hold" not in software:
         fixed["hold"] = hold
@@ -55,11 +58,16 @@ def twin(device: Device, *, seed: int = 1) -> Twin:
     # The twin commands physical volts, so the rig's limits move by the rig's own gains.
     if record.manual:
         gain = settings["gamma"] * scale_v / settings.drive.gain_v
-        room_v = scale_v * settings["eta"] * mackey_glass(fixed["p"]).peak
+        room_v = scale_v * settings["eta"] * node.peak
     else:
-        factor = min(correction.gamma_factor, correction.eta_factor)
+        factor = correction.gamma_factor
+        if not bounds_alone(record, limits.max_drive_v):
+            factor = min(factor, correction.eta_factor)
         gain = min(1.0, factor / correction.state_factor)
         room_v = -abs(correction.bias_offset) * scale_v
+        if not node.p:  # The rig's guard counts the zero in the feedback, and again in the bias.
+            room_v -= 2 * USUAL_ETA * abs(record.value("zero_v") / record.value("eta"))
+            room_v -= 2 * settings.drive.feedback.rounding_v if settings.drive.feedback else 0
     table = LimitsTable(
         max_drive_v=gain * limits.max_drive_v + room_v,
         max_slew_v_per_s=limits.max_slew_v_per_s and gain * limits.max_slew_v_per_s,
@@ -67,12 +75,14 @@ def twin(device: Device, *, seed: int = 1) -> Twin:
         band_hz=limits.band_hz,
         max_duration_s=limits.max_duration_s,
     )
-    readout = record.readout
+    readout, knots = record.readout, np.array(node.knots)
+    points = {"input_v": scale_v * knots, "output_v": scale_v * node(knots)}
     config = Config(
         version=1,
         backend="sim",
         name=f"twin of {record.rig.name}",
         limits=table,
+        node=NodeTable(kind=node.kind, **(points if node.kind == "table" else {})),
         time_constant_s=record.value("time_constant_s"),
         scale_v=scale_v,
         hold=bool(hold),
@@ -103,7 +113,7 @@ def measure_readout(info: DeviceInfo, record: Calibration, found: Probe) -> Read
             eta=eta,
             gamma=record.value("gamma"),
             bias=record.value("offset_v") / scale_v,
-            node=mackey_glass(min(max(record.value("p"), MIN_P), MAX_P)),
+            node=record.curve(),
             theta=record.slot_s / record.value("time_constant_s"),
             delay=record.value("delay_s") / record.slot_s,
             hold=record.held,
@@ -114,7 +124,9 @@ def measure_readout(info: DeviceInfo, record: Calibration, found: Probe) -> Read
         ),
     )
     states = quiet.run(found.drive[:, None], np.ones((1, 1))).ravel()
-    expected_v = identify(found.drive, scale_v * states, record.slot_s, slots=True).white_v
+    known, shape = as_fitted(record)
+    known = known._replace(latency=0, zero=0)
+    expected_v = scale_v * refit(found.drive, states, known, record.held, shape).white
     return Readout(bits, range_v, math.sqrt(max(found.fit.white_v**2 - expected_v**2, 0)) / eta)
 
 

@@ -119,7 +119,7 @@ def _read(
         commanded = device.configure()
     try:
         with listening(None):
-            found = probe(device, rng)
+            found = probe(device, rng, quick=True)
     except UnfitResponse as error:
         blank = {name: Dial(target, Estimate(), tolerance) for name, target in targets.items()}
         return Reading(number, blank, error.states, str(error)), None
