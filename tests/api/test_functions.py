@@ -60,7 +60,7 @@ def comparable(result):
     text = json.dumps(
         dict(result) | {"provenance": result["provenance"] | {"date": 0, "command": 0}}
     )
-    return json.loads(re.sub(r"[\w-]*\b[0-9a-f]{12}\b", "", text))
+    return json.loads(re.sub(r"[\w-]*(?<![\w.])[0-9a-f]{12}\b", "", text))
 
 
 def test_every_command_has_a_function_and_a_case_here():
