@@ -14,7 +14,7 @@ import pytest
 from mgrc_hw import open_bench
 from mgrc_hw.bench import locate
 
-pytest.register_assert_rewrite("tests.contract")
+pytest.register_assert_rewrite("mgrc_hw.drivers.contract")
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,

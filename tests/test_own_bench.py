@@ -11,9 +11,9 @@ import pytest
 
 from mgrc_hw import open_bench
 from mgrc_hw.bench import BUILT_IN
+from mgrc_hw.drivers.contract import DeviceContract
 from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.errors import UnsafeDrive
-from tests.contract import DeviceContract
 
 LARGEST_STABLE_ETA = 0.9
 LEVELS = 0.8 ** np.arange(12)

@@ -8,7 +8,17 @@ import numpy as np
 from scipy.signal import lfilter
 
 from mgrc_hw import Problem, Reservoir, Split, Task
-from mgrc_hw.device import Channel, Chunk, DeviceInfo, Drive, Floats, Knob, Setting, Settings
+from mgrc_hw.device import (
+    Channel,
+    Chunk,
+    DeviceInfo,
+    Drive,
+    Finding,
+    Floats,
+    Knob,
+    Setting,
+    Settings,
+)
 from mgrc_hw.drivers.backend import BenchConfig
 
 
@@ -81,7 +91,7 @@ class Diode:
             yield Chunk(start, volts.reshape(len(block), -1))
             start += len(block)
 
-    def self_check(self) -> list:
+    def self_check(self) -> list[Finding]:
         return []
 
     def close(self) -> None:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mgrc_hw.drivers.contract import DeviceContract
 
 import mgrc_hw as mg
+from mgrc_hw.drivers.contract import DeviceContract
 from mgrc_hw.errors import BadInput
 
 BENCH = Path(__file__).with_name("diode.toml")
@@ -34,3 +34,9 @@ def test_the_backend_runs_and_is_swept_and_a_knob_that_it_lacks_is_named():
         mg.run("products", bench=BENCH, settings={"eta": 0.5})
     with pytest.raises(BadInput, match=r"eta|gamma|theta|delay"):
         mg.calibrate(bench=BENCH)
+
+
+def test_a_check_says_which_steps_need_a_missing_knob():
+    steps = {step.step: step for step in mg.check(bench=BENCH).steps}
+    assert (steps["identity"].ok, steps["test run"].ok) == (True, None)
+    assert "needs the knob gamma" in steps["test run"].detail

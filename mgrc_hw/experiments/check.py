@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, closing
 import numpy as np
 
 from mgrc_hw.analysis.response import MAX_LAG_SLOTS, Response, fit_response
-from mgrc_hw.device import DeviceInfo, Finding, Floats, Settings
+from mgrc_hw.device import DeviceInfo, Finding, Floats, MissingKnob, Settings
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.drive_check import headroom
 from mgrc_hw.drivers.guard import GuardedDevice
@@ -54,6 +54,8 @@ def check_bench(connect: Callable[[], AbstractContextManager[GuardedDevice]]) ->
                 findings.append(Finding(PARKING, True, "A simulated bench has no output to park."))
     except InstrumentFault as fault:
         findings.append(Finding.failed("test run" if findings else "identity", fault))
+    except MissingKnob as lack:
+        findings.append(Finding("test run", None, str(lack)))
     reason = "This bench cannot tell." if passed(findings) else "Not tried."
     done = {finding.step for finding in findings}
     rest = [step for step in (LOOPBACK, LATENCY, NOISE, PARKING) if step not in done]

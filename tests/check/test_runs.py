@@ -12,6 +12,7 @@ from mgrc_hw import acquire, make_mask, open_bench, open_session
 from mgrc_hw.acquisition import checked_stream, record
 from mgrc_hw.analysis.activity import Activity
 from mgrc_hw.analysis.response import echo
+from mgrc_hw.drivers.contract import DeviceContract
 from mgrc_hw.errors import BadReadings, InstrumentFault, UnsafeDrive
 from mgrc_hw.experiments.calibrate.record import calibrate
 from mgrc_hw.experiments.calibrate.twin import twin
@@ -20,7 +21,6 @@ from sim import daq, visa
 from sim.mcu.board import virtual_board
 from sim.plants import AnalogLoop, make_plant
 from sim.visa.wiring import Cables
-from tests.contract import DeviceContract
 
 INPUTS, MASK = np.random.default_rng(0).uniform(-1, 1, 200), make_mask(40)
 TONES = np.mean([np.sin(rate * np.arange(200)) for rate in (0.211, 0.343, 0.61)], axis=0)

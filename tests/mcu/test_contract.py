@@ -1,6 +1,6 @@
 import pytest
 
-from tests.contract import DeviceContract
+from mgrc_hw.drivers.contract import DeviceContract
 
 
 class TestBoard(DeviceContract):

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Install the package without extras into a clean environment outside the checkout, make
-# the package read-only, and use it from an empty folder.
+# the package read-only, and use it from an empty folder. Then add the example plug-in.
 #   check_install.sh wheel|git [PYTHON]
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
@@ -45,4 +45,28 @@ np.savetxt("tone.csv", np.sin(0.2 * np.arange(3000)))
 assert result("chaos", "tone.csv")["records"][0]["verdict"] == "periodic"
 assert mgrc("chaos", "tone.csv", "--method", "cnn").returncode == 2
 print("A plain install runs a task, a calibration and a chaos verdict.")
+
+run = mgrc_hw.run("narma10", bench="sim-12bit", seed=3, settings={"nodes": 50})
+problem = mgrc_hw.make_task("narma10", seed=3)
+assert np.array_equal(run.targets, problem.targets[problem.split.test])
+error = np.sqrt(np.mean((run.predictions - run.targets) ** 2)) / run.targets.std()
+assert np.isclose(run.metrics["nrmse"], error) and error < 1
+assert 0 < run.baselines["linear"]["nrmse"] < 1
+run.save("narma")
+assert mgrc_hw.load_run("narma").metrics == run.metrics
+u = np.random.default_rng(0).uniform(-1, 1, 1900)
+y = np.tanh(2 * u) + np.roll(u, 1) * u
+mgrc_hw.run("regress", inputs=u[:1500], targets=y[:1500]).save("mine")
+answer = mgrc_hw.load_run("mine").predict(u[1500:])
+assert answer.shape == (400,) and np.isnan(answer[:100]).all()
+assert np.std(answer[100:] - y[1600:]) < 0.5 * y.std()
+print("Its Python functions run, save, load and predict.")
 END
+
+cp -r "$checkout/examples/plugin" ../plugin
+../venv/bin/pip install -q ../plugin pytest
+# The tests must find the installed module, not the one beside them.
+rm ../plugin/mgrc_example.py
+"${as_user[@]}" ../venv/bin/pytest -q ../plugin
+"${as_user[@]}" ../venv/bin/mgrc run products --model ring --option lag=2
+echo "A plug-in adds a backend, a task and a model."

@@ -18,9 +18,9 @@ from scipy.io import savemat
 
 from mgrc_hw import acquire, make_mask, open_bench
 from mgrc_hw.bench import locate
+from mgrc_hw.drivers import contract
 from mgrc_hw.drivers.backends.visa.scope_models import DS1000Z
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_tone
-from tests import contract
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("*/[RP]*.md")]
@@ -151,7 +151,7 @@ def test_links_lead_somewhere(page):
 class TestTheToyBackend(contract.DeviceContract):
     @pytest.fixture
     def bench(self, install_plugin):
-        example = dict(blocks(ROOT / "docs/adding-a-backend.md"))
+        example = dict(blocks(ROOT / "docs/plug-ins.md"))
         install_plugin("toy", example["python"], backends="toy = toy:Config")
         Path("toy.toml").write_text(example["toml"])
         return "toy.toml"

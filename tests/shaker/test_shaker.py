@@ -13,29 +13,13 @@ import sim.visa
 from benchmarks.shaker import held_and_fixed
 from mgrc_hw import acquire, open_bench, open_session
 from mgrc_hw.drivers.backends.sim_shaker import DriftTable
+from mgrc_hw.drivers.contract import ShakerContract
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.shake.hold import Search
 from mgrc_hw.experiments.shake.record import Reading
 from mgrc_hw.experiments.shake.tones import Oscillator, Shaker, Tone
-from mgrc_hw.masks import on_carrier
-from tests.contract import DeviceContract
 
 QUICK = ("--settle", 150, "--duration", 4, "--json")
-
-
-class ShakerContract(DeviceContract):
-    """A gently modulated tone, which keeps the beam in its well."""
-
-    settings = {"gamma": 1.0, "slot_s": 2e-3}  # noqa: RUF012
-    nodes, steps, washout = 32, 60, 30
-
-    @pytest.fixture
-    def inputs(self):
-        return np.linspace(0.002, 0.03, self.steps)[:, None]
-
-    @pytest.fixture
-    def mask(self):
-        return on_carrier(np.zeros((1, 2)), self.nodes)
 
 
 class TestSimulatedShaker(ShakerContract):
