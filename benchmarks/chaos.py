@@ -17,9 +17,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.chaos_families import DESIGN, HELD_OUT, Law, record
 from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
-from mgrc_hw.chaos import beam_runs
-from mgrc_hw.chaos.beam_runs import add_noise, log_uniform
-from mgrc_hw.chaos.corpus import coloured_noise, two_tones
+from mgrc_hw.chaos import corpus
+from mgrc_hw.chaos.corpus import add_noise, coloured_noise, log_uniform, two_tones
 from mgrc_hw.chaos.files import METHODS, window_judge
 from mgrc_hw.device import Floats
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
@@ -32,16 +31,16 @@ Case = tuple[str, str, Floats, float | None]
 
 def shaker(rng: np.random.Generator) -> Iterator[Case]:
     """One drive to a record, half of them chaotic, the three sensors in turn, at 20 dB."""
-    for n, run in enumerate(islice(beam_runs.steady_runs(rng, True, Beam()), 1000)):
-        clean = beam_runs.measure(run, beam_runs.SENSORS[n % 3], RATE_HZ, 10_000, rng)
+    for n, run in enumerate(islice(corpus.steady_runs(rng, True, Beam()), 1000)):
+        clean = corpus.measure(run, corpus.SENSORS[n % 3], RATE_HZ, 10_000, rng)
         yield "shaker, 5 s", run.label, add_noise(clean, 20, rng), 1 / RATE_HZ
         yield "shaker, 1.6 s", run.label, add_noise(clean[:3200], 20, rng), 1 / RATE_HZ
 
 
 def field(rng: np.random.Generator) -> Iterator[Case]:
     """Any damping, sensor and sample rate, with drift, wander, stray tones and quantisation."""
-    for run in islice(beam_runs.steady_runs(rng, True), 400):
-        yield "field", run.label, beam_runs.field_record(run, log_uniform(rng, 25, 200), rng), None
+    for run in islice(corpus.steady_runs(rng, True), 400):
+        yield "field", run.label, corpus.field_record(run, log_uniform(rng, 25, 200), rng), None
 
 
 def regular(rng: np.random.Generator) -> Iterator[Case]:
@@ -52,7 +51,7 @@ def regular(rng: np.random.Generator) -> Iterator[Case]:
         yield "two tones", "quasiperiodic", tones, None
         beam, start = Beam(log_uniform(rng, 0.01, 0.125)), BeamState(rng.uniform(1.1, 2.5))
         free = drive_force(beam, start, np.zeros(10_000), 1 / RATE_HZ)
-        ringing = add_noise(getattr(free, rng.choice(beam_runs.SENSORS)), 30, rng)
+        ringing = add_noise(getattr(free, rng.choice(corpus.SENSORS)), 30, rng)
         yield "ring-down", "undecided", ringing, None
 
 
@@ -114,11 +113,11 @@ def score(cases: Iterable[Case]) -> None:
 
 def speed(rng: np.random.Generator) -> None:
     """The length of a window over the processor time of its verdict."""
-    runs = list(islice(beam_runs.steady_runs(rng, True, Beam()), 40))
+    runs = list(islice(corpus.steady_runs(rng, True, Beam()), 40))
     windows = ((RATE_HZ, 3200, 20), (RATE_HZ, 10_000, 20), (64.0, 512, 20), (RATE_HZ, 3200, -60))
     for rate_hz, samples, snr_db in windows:
         records = [
-            add_noise(beam_runs.measure(r, "velocity", rate_hz, samples, rng), snr_db, rng)
+            add_noise(corpus.measure(r, "velocity", rate_hz, samples, rng), snr_db, rng)
             for r in runs
         ]
         for method in METHODS:

@@ -13,8 +13,7 @@ from numba import njit
 from numpy import cos, pi, sin, tanh
 from scipy import signal
 
-from mgrc_hw.chaos.beam_runs import add_noise, log_uniform
-from mgrc_hw.chaos.corpus import coloured_noise
+from mgrc_hw.chaos.corpus import add_noise, coloured_noise, log_uniform
 from mgrc_hw.device import Floats
 from mgrc_hw.physics.chaotic_series import mackey_glass_series
 

@@ -72,9 +72,9 @@ def chosen_method(method: str | None, weights: Path | None) -> str:
 def window_judge(method: str | None = None, weights: Path | None = None) -> WindowJudge:
     if chosen_method(method, weights) == "classical":
         return judge_classically
-    from mgrc_hw.chaos.network import cnn_judge
+    from mgrc_hw.chaos.network import SHIPPED_WEIGHTS, cnn_judge, load_network
 
-    return cnn_judge(weights)
+    return cnn_judge(load_network(weights or SHIPPED_WEIGHTS))
 
 
 def judge_files(
@@ -113,9 +113,7 @@ def require_readable(files: Sequence[JudgedFile]) -> None:
 
 
 def _channels(signal: Signal, columns: Sequence[str]) -> dict[str, Floats]:
-    used = [
-        n for n, x in zip(signal.numbers, signal.values.T, strict=True) if not np.isnan(x).all()
-    ]
+    used = np.compress(~np.isnan(signal.values).all(axis=0), signal.numbers).tolist()
     if not columns and len(used) > _MOST_CHANNELS:
         raise BadInput(
             f"{signal.name} has {len(used):,} channels. Choose some with {option('column')}."

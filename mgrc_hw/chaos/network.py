@@ -16,6 +16,7 @@ from mgrc_hw.analysis.chaos.recurrence import Recurrence
 from mgrc_hw.analysis.chaos.verdict import NEARLY_PERIODIC, WindowJudge
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, import_extra
+from mgrc_hw.storage.outputs import new_file
 
 torch = import_extra("torch", "cnn")
 safetensors = import_extra("safetensors", "cnn")
@@ -119,7 +120,8 @@ def _mirrored(batch: Any) -> Any:
 def save_network(network: Network, path: Path) -> None:
     tensors = {name: value.contiguous() for name, value in network.layers.state_dict().items()}
     metadata = {"format": _FORMAT, "classes": json.dumps(network.classes)}
-    path.write_bytes(tensor_files.save(tensors, metadata))
+    with new_file(path) as part:
+        part.write_bytes(tensor_files.save(tensors, metadata))
 
 
 def load_network(path: Path = SHIPPED_WEIGHTS) -> Network:
@@ -137,10 +139,7 @@ def load_network(path: Path = SHIPPED_WEIGHTS) -> Network:
     return network
 
 
-def cnn_judge(weights: Path | None = None) -> WindowJudge:
-    """Load a network once, by default the shipped one, and judge any number of windows with it."""
-    network = load_network(weights or SHIPPED_WEIGHTS)
-
+def cnn_judge(network: Network) -> WindowJudge:
     def judge(window: Trace, recurrence: Recurrence) -> Finding:
         chances = network.probabilities(window_images(window, recurrence)[None])[0]
         kind = network.classes[chances.argmax()]

@@ -1,26 +1,69 @@
-"""Tang et al.: classify orbit images of six simulated signals, and of shaker records."""
+"""Tang et al.: classify orbit images of six signals, and of a shaker, which we simulate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import signal
 
 from mgrc_hw.analysis.chaos.orbit import orbit_image
 from mgrc_hw.analysis.chaos.verdict import judge_record
-from mgrc_hw.chaos import tang
+from mgrc_hw.chaos.corpus import measure, steady_runs
 from mgrc_hw.chaos.files import METHODS, window_judge
 from mgrc_hw.chaos.network import Network, new_network, train
-from mgrc_hw.chaos.tang import Source
+from mgrc_hw.device import Floats
+from mgrc_hw.physics.chaotic_series import lorenz_x
+from mgrc_hw.physics.double_well import Beam
 from mgrc_hw.progress import progress
 from mgrc_hw.reports.figures import Drawn, new_figure, plot
 from mgrc_hw.reports.page import Section, Table
 
+SNR_DB = 20.0
+SHAKER_RATE_HZ, SHAKER_SAMPLES = 2000.0, 10_000
+WINDOW, STRIDE = 3200, 600
 _LONGEST_LAG = 80
 _SIGNAL_WINDOW = 2000
-_Cut = tuple[Source, int]
+_Cut = tuple["Source", int]
 """A record, and the first sample of a window in it."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A clean record, from which windows and noisy copies are taken."""
+
+    label: str
+    samples: Floats
+
+
+def six_signals() -> list[Source]:
+    """Five regular signals at 1 kHz, and Lorenz x. Only the first and third are the paper's."""
+    t = np.arange(10_000) / 1000
+    signals = {
+        "sine": np.sin(15 * np.pi * t),
+        "two tones": np.sin(15 * np.pi * t) + 0.6 * np.sin(15 * np.sqrt(5) * np.pi * t),
+        "modulated": (1 + np.sin(np.pi * t)) * np.sin(25 * np.pi * t) - 1,
+        "square": signal.square(10 * np.pi * t),
+        "sawtooth": signal.sawtooth(10 * np.pi * t),
+        "Lorenz": lorenz_x(13_000, (1.0, 1.0, 1.0))[3000:],
+    }
+    return [Source(label, samples) for label, samples in signals.items()]
+
+
+def shaker_records(count: int, held_out: bool, rng: np.random.Generator) -> list[Source]:
+    """Five seconds of velocity each, chaotic and periodic in turn."""
+    return [
+        Source(run.label, measure(run, "velocity", SHAKER_RATE_HZ, SHAKER_SAMPLES, rng))
+        for run in islice(steady_runs(rng, held_out, Beam()), count)
+    ]
+
+
+def noisy_copy(samples: Floats, rng: np.random.Generator) -> Floats:
+    """Add Gaussian noise of a random variance, up to `SNR_DB` below the mean square."""
+    variance = rng.uniform(0, np.mean(samples**2) * 10 ** (-SNR_DB / 10))
+    return samples + rng.normal(0, np.sqrt(variance), len(samples))
 
 
 @dataclass(frozen=True)
@@ -42,7 +85,7 @@ def reproduce(*, quick: bool, seed: int) -> dict[str, Any]:
 
 def _six_signals(quick: bool, rng: np.random.Generator) -> dict[str, Any]:
     # Fewer images need more epochs: batch normalisation takes some sixty steps to settle.
-    sources, (copies, epochs) = tang.six_signals(), (20, 35) if quick else (100, 15)
+    sources, (copies, epochs) = six_signals(), (20, 35) if quick else (100, 15)
 
     def drawn(starts: Sequence[int]) -> _Images:
         return _draw([(s, start) for s in sources for start in starts], _SIGNAL_WINDOW, rng)
@@ -56,7 +99,7 @@ def _six_signals(quick: bool, rng: np.random.Generator) -> dict[str, Any]:
         drawn([8000] * few),
     )
     return {
-        "paper_split": _trial(*_shuffled(copied, rng), epochs, rng)[1],
+        "paper_split": _trial(*_split(copied, rng.permutation(6 * copies)), epochs, rng)[1],
         "leak_free": _trial(*apart, epochs, rng)[1],
         "examples": _examples(copied, copies),
     }
@@ -64,20 +107,17 @@ def _six_signals(quick: bool, rng: np.random.Generator) -> dict[str, Any]:
 
 def _shaker(quick: bool, rng: np.random.Generator) -> dict[str, Any]:
     copies, epochs = (7, 30) if quick else (78, 12)
-    starts = np.arange(0, tang.SHAKER_SAMPLES - tang.WINDOW + 1, tang.STRIDE)
+    starts = np.arange(0, SHAKER_SAMPLES - WINDOW + 1, STRIDE)
 
     def drawn(records: Sequence[Source], each: int) -> _Images:
         cuts = [(record, start) for record in records for start in np.resize(starts, each).tolist()]
-        return _draw(cuts, tang.WINDOW, rng)
+        return _draw(cuts, WINDOW, rng)
 
-    images = drawn(tang.shaker_records(20, False, rng), copies)
-    by_record = [
-        images.rows(np.arange(a * copies, b * copies)) for a, b in ((0, 14), (14, 17), (17, 20))
-    ]
-    elsewhere = tang.shaker_records(10 if quick else 200, True, rng)
-    network, leak_free = _trial(by_record[0], by_record[1], by_record[2], epochs, rng)
+    images = drawn(shaker_records(20, False, rng), copies)
+    elsewhere = shaker_records(10 if quick else 200, True, rng)
+    network, leak_free = _trial(*_split(images, np.arange(20 * copies)), epochs, rng)
     return {
-        "paper_split": _trial(*_shuffled(images, rng), epochs, rng)[1],
+        "paper_split": _trial(*_split(images, rng.permutation(20 * copies)), epochs, rng)[1],
         "leak_free": leak_free,
         "other_regions": {
             "records": len(elsewhere),
@@ -90,16 +130,15 @@ def _shaker(quick: bool, rng: np.random.Generator) -> dict[str, Any]:
 
 def _draw(cuts: Sequence[_Cut], length: int, rng: np.random.Generator) -> _Images:
     images = [
-        orbit_image(tang.noisy_copy(source.samples[start : start + length], rng), _LONGEST_LAG)
+        orbit_image(noisy_copy(source.samples[start : start + length], rng), _LONGEST_LAG)
         for source, start in cuts
     ]
     return _Images(np.array(images)[:, None], np.array([source.label for source, _ in cuts]))
 
 
-def _shuffled(images: _Images, rng: np.random.Generator) -> tuple[_Images, _Images, _Images]:
-    """The paper's 14:3:3 at random, which puts copies of one record on every side."""
-    count = len(images.labels)
-    first, second, third = np.split(rng.permutation(count), [14 * count // 20, 17 * count // 20])
+def _split(images: _Images, order: NDArray[np.intp]) -> tuple[_Images, _Images, _Images]:
+    """The paper's 14:3:3. In its random order, copies of one record land on every side."""
+    first, second, third = np.split(order, [14 * len(order) // 20, 17 * len(order) // 20])
     return images.rows(first), images.rows(second), images.rows(third)
 
 
@@ -117,19 +156,15 @@ def _trial(
             advance(1)
 
         train(network, training.images, labels, epochs, seed, after_epoch)
-    return network, {
-        "test_accuracy": test.score(network),
-        "test_images": len(test.labels),
-        **curves,
-    }
+    return network, {"test_accuracy": test.score(network), "test_images": len(test.labels)} | curves
 
 
 def _product_accuracy(records: Sequence[Source], method: str, rng: np.random.Generator) -> float:
     """How `mgrc chaos` does on the first window of each record."""
     judge, right = window_judge(method), 0
     for record in records:
-        window = tang.noisy_copy(record.samples[: tang.WINDOW], rng)
-        right += judge_record(window, 1 / tang.SHAKER_RATE_HZ, judge).verdict == record.label
+        window = noisy_copy(record.samples[:WINDOW], rng)
+        right += judge_record(window, 1 / SHAKER_RATE_HZ, judge).verdict == record.label
     return right / len(records)
 
 

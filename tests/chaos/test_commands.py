@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+import mgrc_hw as mg
 from mgrc_hw import read_signal
 from mgrc_hw.chaos.files import judge_files, window_judge
 from mgrc_hw.chaos.network import SHIPPED_WEIGHTS
+from mgrc_hw.errors import BadInput
 
 TIME_S = np.arange(8000) / 2000
 DRIVE = np.sin(2 * np.pi * 18.711 * TIME_S)
@@ -130,3 +132,19 @@ def test_the_network_learns_a_users_own_labels(mgrc, write):
     assert result["held_out"] == {"records": 1, "accuracy": 1, "accuracy_of_shipped_weights": 0}
     judged = mgrc("chaos", *result["held_out_files"], "--weights", result["weights"], "--json").json
     assert judged["records"][0]["verdict"] == "quasiperiodic"
+
+
+def test_labelled_arrays_train_the_network_as_their_files_do():
+    tones = [np.sin(2 * np.pi * (20 + n) * TIME_S[: len(TIME_S) - n]) for n in range(2)]
+    for n, tone in enumerate(tones):
+        path = Path(f"own/periodic/{n}.npy")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, tone)
+    stored = mg.train_cnn("own", images=2, epochs=1, out="stored")
+    given = mg.train_cnn({"Periodic": tones}, images=2, epochs=1, out="given")
+    first, second = (load_file(result.weights) for result in (stored, given))
+    assert all(np.array_equal(first[name], second[name]) for name in first)
+    assert given.held_out_files == [f"periodic[{Path(stored.held_out_files[0]).stem}]"]
+    for wrong in ({"periodic": tones[0]}, {"periodic": []}, tones):
+        with pytest.raises(BadInput, match="lists of records"):
+            mg.train_cnn(wrong)

@@ -11,7 +11,7 @@ from benchmarks.chaos_families import DESIGN
 from benchmarks.chaos_families import record as draw
 from mgrc_hw import read_signal
 from mgrc_hw.analysis.chaos.verdict import judge_record
-from mgrc_hw.chaos import beam_runs
+from mgrc_hw.chaos import corpus
 from mgrc_hw.errors import BadInput
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_force
 
@@ -26,7 +26,7 @@ def tone(frequency_hz):
 
 
 @pytest.mark.parametrize("rate_hz", [128, 2500])
-@pytest.mark.parametrize("sensor", beam_runs.SENSORS)
+@pytest.mark.parametrize("sensor", corpus.SENSORS)
 @pytest.mark.parametrize("regime", ["in-well", "cross-well", "period 3", "chaotic"])
 def test_beam_regimes_are_recognised_by_any_sensor_at_any_rate(
     judge, beam_record, regime, sensor, rate_hz
@@ -39,10 +39,10 @@ def test_beam_regimes_are_recognised_by_any_sensor_at_any_rate(
 @pytest.fixture(scope="module")
 def held_out_records():
     rng, records = np.random.default_rng(3), []
-    for n, run in enumerate(islice(beam_runs.steady_runs(rng, True, Beam()), 60)):
-        assert beam_runs.is_held_out(run.frequency_hz, run.amplitude)
-        clean = beam_runs.measure(run, beam_runs.SENSORS[n % 3], 2000, 10_000, rng)
-        records.append((beam_runs.add_noise(clean, 20, rng), run.label))
+    for n, run in enumerate(islice(corpus.steady_runs(rng, True, Beam()), 60)):
+        assert corpus.is_held_out(run.frequency_hz, run.amplitude)
+        clean = corpus.measure(run, corpus.SENSORS[n % 3], 2000, 10_000, rng)
+        records.append((corpus.add_noise(clean, 20, rng), run.label))
     return records
 
 

@@ -66,9 +66,8 @@ def irregular_beside_drive(window: Trace, recurrence: Recurrence) -> bool:
     """Whether what the strongest tone and its harmonics leave is mostly irregular."""
     if recurrence.mismatch < _FAINTEST_IRREGULARITY:
         return False
-    return bool(
-        recurrence.mismatch * window.values.var() > 0.2 * without_harmonics(window.values).var()
-    )
+    left = without_harmonics(window.values).var()
+    return bool(recurrence.mismatch * window.values.var() > 0.2 * left)
 
 
 def _line_spectrum(window: Trace, recurrence: Recurrence) -> Lines | None:

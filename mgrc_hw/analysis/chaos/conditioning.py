@@ -58,9 +58,8 @@ def windows(trace: Trace) -> list[slice]:
     if trace.cycles < 1.5 * WINDOW_CYCLES:
         return [slice(0, total)]
     length = round(WINDOW_CYCLES * trace.cycle)
-    starts = np.linspace(
-        0, total - length, min(round(2 * total / length) - 1, _MOST_WINDOWS)
-    ).astype(int)
+    count = min(round(2 * total / length) - 1, _MOST_WINDOWS)
+    starts = np.linspace(0, total - length, count).astype(int)
     return [slice(start, start + length) for start in starts.tolist()]
 
 
@@ -109,7 +108,6 @@ def _without_hum(values: Floats, sample_interval_s: float) -> Floats:
         around = np.median(np.abs(spectrum[(peak + _PADDING * np.arange(-12, 13)) % size]))
         sharp = bins[0] < peak < bins[-1] and abs(line) > 6 * around
         if sharp and abs(line) ** 2 / 2 < _STRONGEST_HUM * values.var():
-            values = (
-                values - (line * np.exp(2j * np.pi * peak / size * np.arange(len(values)))).real
-            )
+            hum = line * np.exp(2j * np.pi * peak / size * np.arange(len(values)))
+            values = values - hum.real
     return values

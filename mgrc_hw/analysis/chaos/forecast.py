@@ -16,8 +16,6 @@ _SHAPES = ((2, 0.4), (4, 0.8), (6, 0.9), (11, 0.9))
 _RIDGES = 10 ** np.arange(-5, 2.1, 0.5)
 _LONGEST, _MOST_BUMPS, _FOLDS = 1500, 100, 12
 _ONE_LOOP, _PARTED = 0.03, 3.0
-
-
 LONG_CYCLES = 100
 
 
@@ -112,9 +110,8 @@ class _Law:
         """The derivative of each forecast by each past value."""
         taps, bumps = len(self._axes), len(self._centres)
         heights = self.terms[:, -bumps:] * weights[-bumps:]
-        pull = heights @ self._centres - heights.sum(axis=1)[:, None] * (
-            past[:, :taps] @ self._axes
-        )
+        state = past[:, :taps] @ self._axes
+        pull = heights @ self._centres - heights.sum(axis=1)[:, None] * state
         slopes = np.tile(weights[: past.shape[1]], (len(past), 1))
         slopes[:, :taps] += pull @ self._axes.T
         return slopes

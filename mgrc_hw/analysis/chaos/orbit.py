@@ -47,12 +47,8 @@ def window_images(window: Trace, recurrence: Recurrence) -> NDArray[np.float32]:
         return resample(values, round(len(values) * _POINTS_PER_CYCLE / window.cycle))
 
     along, gap = smooth(recurrence.orbit), smooth(recurrence.difference)
-    return np.stack(
-        [
-            orbit_image(smooth(detrend(window.values, 2)), _POINTS_PER_CYCLE // 2),
-            _rasterise(_unit(along), _unit(gap, np.ptp(along) / _LARGEST_ZOOM)),
-        ]
-    )
+    orbit = orbit_image(smooth(detrend(window.values, 2)), _POINTS_PER_CYCLE // 2)
+    return np.stack([orbit, _rasterise(_unit(along), _unit(gap, np.ptp(along) / _LARGEST_ZOOM))])
 
 
 def _rasterise(across: Floats, up: Floats) -> NDArray[np.float32]:

@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mgrc_hw.analysis.chaos import screening
 from mgrc_hw.analysis.chaos.classical import EXACT_MISMATCH, Finding, judge_classically
 from mgrc_hw.analysis.chaos.conditioning import WINDOW_CYCLES, Trace, condition, windows
 from mgrc_hw.analysis.chaos.determinism import (
@@ -20,17 +21,7 @@ from mgrc_hw.analysis.chaos.determinism import (
 from mgrc_hw.analysis.chaos.forecast import LONG_CYCLES, forecast
 from mgrc_hw.analysis.chaos.lines import without_harmonics
 from mgrc_hw.analysis.chaos.recurrence import Recurrence, best_recurrence
-from mgrc_hw.analysis.chaos.screening import (
-    FEWEST_CYCLES,
-    clipping,
-    has_lone_jump,
-    is_one_tone,
-    is_two_tones,
-    only_flickers,
-    phase_modulation,
-    unsteady,
-    unusable,
-)
+from mgrc_hw.analysis.chaos.screening import FEWEST_CYCLES
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 
@@ -78,16 +69,13 @@ def judge_record(
     samples = np.asarray(record, dtype=np.float64)
     if samples.ndim != 1:
         raise BadInput(f"A record is one channel, but this has shape {samples.shape}. Pick one.")
-    if reason := unusable(samples):
+    if reason := screening.unusable(samples):
         return Verdict("undecided", reason)
     verdict = _judge_samples(samples, sample_interval_s, judge_window)
-    if verdict.verdict != "periodic" and (reason := clipping(samples)):
+    if verdict.verdict != "periodic" and (reason := screening.clipping(samples)):
         return Verdict("undecided", reason)
-    if (
-        verdict.verdict not in _REGULAR
-        and "exponent" in verdict.evidence
-        and only_flickers(samples)
-    ):
+    has_a_law = verdict.verdict not in _REGULAR and "exponent" in verdict.evidence
+    if has_a_law and screening.only_flickers(samples):
         reason = "The reading only flickers between codes. Check the sensor, or narrow the range."
         return Verdict("noise", reason)
     return verdict
@@ -147,7 +135,7 @@ def _judge_steady(
     recurrences: Sequence[Recurrence],
     sample_interval_s: float | None,
 ) -> Verdict:
-    if change := unsteady(trace):
+    if change := screening.unsteady(trace):
         return _unsteady(change)
     kinds = Counter(finding.kind for finding in findings)
     irregular = (kinds["chaotic"] + kinds["irregular"]) / len(findings)
@@ -170,7 +158,7 @@ def _judge_steady(
 
     # Noise now and then favours a multiple of the period, and never a fraction of it.
     period = float(np.quantile([r.period for r in recurrences], 0.25, method="lower"))
-    if kinds["quasiperiodic"] > kinds["periodic"] or is_two_tones(trace, period):
+    if kinds["quasiperiodic"] > kinds["periodic"] or screening.is_two_tones(trace, period):
         reason = "The spectrum is a few sharp lines in no simple ratio."
         return Verdict("quasiperiodic", reason, evidence=evidence)
     period *= trace.stride
@@ -192,11 +180,14 @@ def _judge_irregular(
     determinism = nonlinear_determinism(values)
     evidence = evidence | _figures(determinism)
     share = f"{evidence['mismatch']:.1%} of the power never repeats"
-    if (phase := phase_modulation(trace)) is not None:
-        kind, how = ("quasiperiodic", "swings") if is_one_tone(phase) else ("undecided", "wanders")
-        return Verdict(
-            kind, f"It is a tone of steady size whose frequency {how}.", evidence=evidence
+    if (phase := screening.phase_modulation(trace)) is not None:
+        kind, how = (
+            ("quasiperiodic", "swings")
+            if screening.is_one_tone(phase)
+            else ("undecided", "wanders")
         )
+        reason = f"It is a tone of steady size whose frequency {how}."
+        return Verdict(kind, reason, evidence=evidence)
     law = forecast(trace)
     if not (determinism.found or law.compelling or kinds["chaotic"] > kinds["irregular"]):
         if not nearly_periodic:
@@ -208,7 +199,7 @@ def _judge_irregular(
     slight = doubt and max(law.forecast_gain, law.first_gain) < 1.1 and law.irreversibility < 1.02
     if not (law.compelling or law.driven or nearly_periodic) and (slight or is_bent_noise(values)):
         return Verdict("noise", f"{_NOISE} A sensor's curve may have bent it.", evidence=evidence)
-    if has_lone_jump(trace):
+    if screening.has_lone_jump(trace):
         reason = "A transient: the record has a single step or spike. Give a stretch without it."
         return Verdict("undecided", reason, transient=True)
     if doubt:
@@ -240,7 +231,7 @@ def _plain_noise(trace: Trace, spans: Sequence[slice]) -> Verdict | None:
     if any(best_recurrence(probe).unrepeated < _NOISE_UNREPEATED for probe in probes):
         return None
     determinism = nonlinear_determinism(trace.values)
-    if determinism.found or unsteady(trace):
+    if determinism.found or screening.unsteady(trace):
         return None
     return Verdict("noise", _NOISE, evidence={"cycles": trace.cycles, **_figures(determinism)})
 
@@ -264,9 +255,8 @@ def _long_period(trace: Trace) -> Recurrence | None:
 
 def _after_transient(verdict: Verdict, start: int, sample_interval_s: float | None) -> Verdict:
     reason = f"A transient fills about the first {_duration(start, sample_interval_s)}. "
-    return replace(
-        verdict, reason=reason + verdict.reason, transient=True, steady_from_sample=start
-    )
+    reason += verdict.reason
+    return replace(verdict, reason=reason, transient=True, steady_from_sample=start)
 
 
 def _duration(samples: float, sample_interval_s: float | None) -> str:
