@@ -159,15 +159,16 @@ def test_the_beam_is_a_reservoir(mgrc):
 
 @pytest.mark.parametrize("instruments", [sim.daq, sim.visa], ids=["daq", "visa"])
 def test_real_drivers_shake_the_beam(mgrc, tmp_path, edited_bench, instruments):
-    tone = ("--frequency", 12.832, "--amplitude", 0.404, "--settle", 60, "--duration", 3, "--json")
+    tone = ("--frequency", 12.832, "--amplitude", 0.404, "--settle", 60, "--json")
     with instruments.serve(tmp_path, plant="shaker") as bench:
         assert "both --frequency and --amplitude" in mgrc("shake", "--bench", bench).stderr
         assert "add --map" in mgrc("shake", "--bench", bench, "--frequency", "10:12:2").stderr
-        result = mgrc("shake", "--bench", bench, *tone).json
+        result = mgrc("shake", "--bench", bench, *tone, "--duration", 3).json
         steered = mgrc("shake", "--bench", bench, "--hold", "chaos", *tone, "--duration", 15)
         lax = edited_bench({"band_hz = [5, 25]": ""}, bench)
     assert result["regime"] == "cross-well"
-    assert result["rms_v"] == pytest.approx(mgrc("shake", *tone).json["rms_v"], rel=0.01)
+    simulated = mgrc("shake", *tone, "--duration", 3).json
+    assert result["rms_v"] == pytest.approx(simulated["rms_v"], rel=0.01)
     if instruments is sim.visa:
         assert "cannot be steered" in steered.stderr
     else:
