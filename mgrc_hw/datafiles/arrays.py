@@ -117,9 +117,8 @@ def _plain(value: Any, kind: str = "object") -> Any:
         return times | {_heading(name, unit): cells_of(cells) for (name, cells), unit in named}
     value = np.asarray(value, dtype=object) if hasattr(value, "categories") else value
     if type(value) is not np.ndarray or (value.dtype == "u4" and _MATLAB_HANDLE in value.flat[:1]):
-        return np.array(
-            f"a MATLAB {'sparse matrix' if kind == 'sparse' else kind}, not read", object
-        )
+        kind = "sparse matrix" if kind == "sparse" else kind
+        return np.array(f"a MATLAB {kind}, not read", object)
     if value.dtype.names:
         items = [{name: _plain(item[name]) for name in value.dtype.names} for item in value.flat]
         if "values" in value.dtype.names and "label" in value.dtype.names:  # Simulink's signals.
@@ -131,9 +130,7 @@ def _plain(value: Any, kind: str = "object") -> Any:
             return {name: np.array([item[name] for item in items]) for name in value.dtype.names}
         return items[0] if len(items) == 1 else {str(n): item for n, item in enumerate(items, 1)}
     if value.dtype == object:
-        cells: Any = (
-            cell if isinstance(cell, str | float) else _plain(cell) for cell in value.flat
-        )
+        cells: Any = (c if isinstance(c, str | float) else _plain(c) for c in value.flat)
         return np.fromiter((c.item() if getattr(c, "size", 0) == 1 else c for c in cells), object)
     return value.astype(object if value.dtype.kind == "T" else value.dtype, copy=False).squeeze()
 

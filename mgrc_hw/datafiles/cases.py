@@ -294,8 +294,6 @@ def _one_spelling(found: Cases) -> Cases:
         label: usual.setdefault(_class_of(label), label)
         for label, _ in Counter(found.labels).most_common()
     }
-    notes = [
-        f"The label {old!r} is taken as {new!r}." for old, new in spelling.items() if old != new
-    ]
+    notes = [f"The label {a!r} is taken as {b!r}." for a, b in spelling.items() if a != b]
     labels = found.labels and [spelling[label] for label in found.labels]
     return replace(found, labels=labels, notes=[*found.notes, *notes])

@@ -48,10 +48,8 @@ def read_tdms(path: Path, options: Options) -> Table:
         units = {c: str(c.properties.get("unit_string", "")) for c in channels}
         columns = {c.path: Column.of(0, c[:], c.name.strip(), units[c]) for c in channels}
         cut = file.file_status.incomplete_final_segment
-    notes, history = (
-        ["The file ends in the middle of a block."] if cut else [],
-        _timing_history(path),
-    )
+    notes = ["The file ends in the middle of a block."] if cut else []
+    history = _timing_history(path)
     timed = {column: history[name] for name, column in columns.items() if history[name]}
     starts: list[Any] = [blocks[0][1].get("wf_start_time") for blocks in timed.values()]
     # LabVIEW writes its epoch, 1904, for a start that is not known.
@@ -174,10 +172,10 @@ def read_ts(path: Path, options: Options) -> Table:
         cells = np.repeat(np.array(text, dtype=object), lengths)
         if any(text):
             columns.append(Column(len(columns) + 1, np.full(len(values), np.nan), name, "", cells))
-    note = (
-        f"It holds {len(cases):,} cases of {min(lengths):,} to {max(lengths):,} steps, end to end."
+    sizes = f"{len(cases):,} cases of {min(lengths):,} to {max(lengths):,} steps"
+    return Table(
+        columns, np.repeat(list(cases), lengths), notes=(f"It holds {sizes}, end to end.",)
     )
-    return Table(columns, np.repeat(list(cases), lengths), notes=(note,))
 
 
 def _ts_case(number: int, line: str, tags: dict[str, list[str]]) -> tuple[Floats, str]:

@@ -27,12 +27,7 @@ class Sampling:
 
 
 def analyse(
-    time: Floats,
-    row: Callable[[int], int],
-    unit: str = " s",
-    remedy: str = "",
-    *,
-    exact: bool = False,
+    time: Floats, row: Callable[[int], int], unit: str = " s", remedy: str = "", exact: bool = False
 ) -> Sampling:
     """Judge time stamps. `row` gives a sample's line; `exact` rules out rounding and jitter."""
 
@@ -141,9 +136,5 @@ def counts_up(values: Floats) -> bool:
     """Whether these are whole numbers that nearly always go up by one."""
     values = values[np.isfinite(values)]
     steps = np.diff(values)
-    return bool(
-        len(steps)
-        and not (values % 1).any()
-        and np.mean(steps == 1) > 0.5
-        and np.mean(steps > 0) > 0.9
-    )
+    whole = len(steps) and not (values % 1).any()
+    return bool(whole and np.mean(steps == 1) > 0.5 and np.mean(steps > 0) > 0.9)

@@ -65,10 +65,8 @@ class Signal:
         with naming(self.path):
             if (found := self._table.find(column)).number in self.numbers:
                 return self.numbers.index(found.number)
-            what = (
-                f"was read as time or as the sample number, unless you pass {reading(time='none')}"
-            )
-            what = "holds text, not numbers" if found.is_text else what
+            time = f"time or as the sample number, unless you pass {reading(time='none')}"
+            what = "holds text, not numbers" if found.is_text else f"was read as {time}"
             others = ", ".join(self.channels[:40])
             raise BadInput(f"Column {found.number} ({found.name}) {what}. Choose from: {others}.")
 
@@ -128,10 +126,9 @@ class Signal:
         # A bare name is one column, and not one for each of its letters.
         indices = [self.index(c) for c in ([columns] if isinstance(columns, str) else columns)]
         every = {column.number: column for column in self._table.columns}
+        chosen = [every[self.numbers[n]] for n in indices]
         with naming(self.path):
-            self._table.check(
-                [every[self.numbers[n]] for n in indices], allow_missing=allow_missing
-            )
+            self._table.check(chosen, allow_missing=allow_missing)
             if self._sampling.fault and (self._sampling.slots is None or not allow_missing):
                 raise BadInput(self._sampling.fault)
         return self.values[:, indices]
@@ -203,11 +200,8 @@ def _sampling(table: Table, clock: Clock | None, options: Options) -> Sampling:
     if options.interval_s or clock is None:
         return unstated
     remedy = f"Use an even stretch, or pass {interval} to take the rows as they come."
-    unit, exact = (
-        "" if clock.counts else " s",
-        clock.counts or (table.exact and not table.interval_s),
-    )
-    found = analyse(clock.ticks, table.row, unit, remedy, exact=exact)
+    exact = clock.counts or (table.exact and not table.interval_s)
+    found = analyse(clock.ticks, table.row, "" if clock.counts else " s", remedy, exact=exact)
     if found.interval_s is None:
         return found if found.fault else unstated
     if clock.counts:

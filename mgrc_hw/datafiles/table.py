@@ -63,13 +63,10 @@ class Options(NamedTuple):
 
     def allow(self, known: str, what: str) -> None:
         """Refuse every option but these."""
-        if wrong := [
-            k for k, v in self._asdict().items() if v is not None and k not in known.split()
-        ]:
-            others = known.replace(" ", ", ") or "none"
-            raise BadInput(
-                f"The option {wrong[0]} does not apply to {what}, which takes: {others}."
-            )
+        for key, value in self._asdict().items():
+            if value is not None and key not in known.split():
+                others = known.replace(" ", ", ") or "none"
+                raise BadInput(f"The option {key} does not apply to {what}, which takes: {others}.")
 
 
 def _parse(key: str, text: str) -> Any:
@@ -121,10 +118,8 @@ class Column:
             return cls(at, lapses / np.timedelta64(1, "s"), name, "s", timed=kind == "M")
         plain = np.fromiter(map(isinstance, array, repeat((int, float))), bool, len(array))
         values = np.where(plain, array.astype(object), np.nan).astype(np.float64)
-        texts, words = (
-            [str(cell).strip() for cell in array[~plain]],
-            np.full(len(array), "", object),
-        )
+        texts = [str(cell).strip() for cell in array[~plain]]
+        words = np.full(len(array), "", object)
         # Only a column that starts with a unit, or is headed by one, may have it in its cells.
         typed = (cells.quantity(text, mark) for text in texts[: np.count_nonzero(~plain[:1000])])
         unit = unit or next((found[1] for found in typed if found and found[1]), "")
@@ -142,11 +137,8 @@ class Column:
 
     @property
     def texts(self) -> NDArray[np.object_]:
-        return (
-            np.broadcast_to(np.array("", object), len(self.values))
-            if self.words is None
-            else self.words
-        )
+        blank = np.array("", object)
+        return np.broadcast_to(blank, len(self.values)) if self.words is None else self.words
 
     @property
     def filled(self) -> NDArray[np.bool_]:

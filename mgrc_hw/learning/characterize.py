@@ -7,9 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from mgrc_hw.analysis.capacity import ROWS_PER_STATE, Capacity, capacity
-from mgrc_hw.analysis.ranks import Ranks, ranks, ranks_of_record
-from mgrc_hw.analysis.repeatability import Repeatability, repeatability
+from mgrc_hw.analysis.character import (
+    ROWS_PER_STATE,
+    Capacity,
+    Ranks,
+    Repeatability,
+    capacity,
+    ranks,
+    ranks_of_record,
+    repeatability,
+)
 from mgrc_hw.datafiles import Signal
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, option
@@ -33,12 +40,7 @@ CORRELATED = 0.2
 
 
 def _findings(
-    subject: str,
-    nodes: int,
-    found: Capacity,
-    spanned: Ranks,
-    repeats: Repeatability | None,
-    **more: Any,
+    subject: str, found: Capacity, spanned: Ranks, repeats: Repeatability | None, **more: Any
 ) -> Findings:
     summary = {
         "memory_capacity": found.memory,
@@ -46,7 +48,6 @@ def _findings(
         "memory_curve": found.memory_curve,
         "capacity_by_degree": found.by_degree,
         "threshold": found.threshold,
-        "states": nodes,
         "independent_states": found.independent_states,
         "kernel_rank": spanned.kernel,
         "generalisation_rank": spanned.generalisation,
@@ -106,9 +107,8 @@ def characterize(
     problem = Problem(inputs, inputs, split, task="characterize")
     reservoir.configure(problem, {"nodes": nodes, **overrides}, seed)
     reservoir.fit(problem)
-    recorded = reservoir.record(
-        problem.stream, folder and folder / SESSION, {"task": problem.task, "seed": seed}
-    )
+    session = folder and folder / SESSION
+    recorded = reservoir.record(problem.stream, session, {"task": problem.task, "seed": seed})
     states = np.concatenate([*recorded.features(problem.stream)])
     driven, repeated, ended = np.split(states, np.cumsum([noise.size, repeats.size]))
     found, notes = depth.measure(noise[WASHOUT:], driven[WASHOUT:], seed)
@@ -118,13 +118,10 @@ def characterize(
     unrelated = driven[np.linspace(WASHOUT, len(driven) - 1, len(streams)).astype(int)]
     spanned = ranks(unrelated, ended.reshape(*streams.shape, -1)[:, -1])
     described, files = reservoir.describe(problem.stream), list[Unsaved]()
-    notes += [
-        *described["notes"],
-        *(recorded.recording.reading_notes if recorded.recording else ()),
-    ]
-    more = {key: described.get(key) for key in ("settings", "calibration")}
+    notes += [*described["notes"], *getattr(recorded.recording, "reading_notes", ())]
+    more = {"states": states.shape[1]} | {k: described.get(k) for k in ("settings", "calibration")}
     more |= {"notes": notes, "session": kept_session(recorded.recording, SESSION, files)}
-    findings = _findings(reservoir.subject, states.shape[1], found, spanned, agreement, **more)
+    findings = _findings(reservoir.subject, found, spanned, agreement, **more)
     findings.files.extend(files)
     return findings
 
@@ -161,9 +158,8 @@ def characterize_measured(
     _require_independent(inputs, signal.channels[source])
     found, remarks = depth.measure(inputs, states, seed)
     spanned = ranks_of_record(inputs, states, TAIL)
-    return _findings(
-        Path(signal.name).name, len(columns), found, spanned, None, notes=[*remarks, *notes]
-    )
+    name = Path(signal.name).name
+    return _findings(name, found, spanned, None, states=len(columns), notes=[*remarks, *notes])
 
 
 def _default_states(signal: Signal, source: int, columns: list[int]) -> list[int]:

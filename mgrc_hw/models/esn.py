@@ -150,19 +150,13 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.bias_ = self.bias_scale * rng.uniform(-1, 1, self.nodes)
         matrix = self._reservoir(rng)
         self.links_ = (matrix.data, matrix.indices, matrix.indptr)
-        self.feedback_weights_ = self.feedback_scale * rng.uniform(
-            -1, 1, (targets.shape[1], self.nodes)
-        )
+        feedback = rng.uniform(-1, 1, (targets.shape[1], self.nodes))
+        self.feedback_weights_ = self.feedback_scale * feedback
         self.target_range_ = np.array([targets.min(axis=0), targets.max(axis=0)])
         self.start_, self.start_output_ = np.zeros(self.nodes), self.target_range_.mean(axis=0)
         self.target_spread_ = targets.std(axis=0)
-        self.input_middle_, self.target_middle_ = (
-            _onto_unit_range(values, weights) if self.normalise else np.zeros(len(weights))
-            for values, weights in (
-                (inputs, self.input_weights_),
-                (targets, self.feedback_weights_),
-            )
-        )
+        self.input_middle_ = self._normalise(inputs, self.input_weights_)
+        self.target_middle_ = self._normalise(targets, self.feedback_weights_)
         self.wavelets_ = wavelet_neurons(round(self.wavelet_share * self.nodes), self.wavelet_width)
         return self
 
@@ -207,6 +201,15 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def outputs(self, inputs: Iterable[Floats]) -> Iterator[Floats]:
         """Blocks of (steps, outputs) for a stream of input blocks, in bounded memory."""
         return map(self._read, self.features(inputs))
+
+    def _normalise(self, values: Floats, weights: Floats) -> Floats:
+        """Scale weights as if each column spanned [-1, 1] / sqrt(columns). Return the middles."""
+        if not self.normalise:
+            return np.zeros(len(weights))
+        low, span = values.min(axis=0), np.ptp(values, axis=0).astype(np.float64)
+        share = 2 / np.sqrt(len(span))
+        weights *= np.divide(share, span, out=np.zeros_like(span), where=span > 0)[:, None]
+        return low + span / 2
 
     def _read(self, features: Floats) -> Floats:
         # Row by row, since a matrix product's rounding depends on how many rows it gets.
@@ -285,14 +288,6 @@ class SHESN(EchoStateNetwork):
 
     def _graph(self, degree: float, rng: np.random.Generator) -> nx.Graph:
         return clustered_graph(self.nodes, degree, rng)
-
-
-def _onto_unit_range(values: Floats, weights: Floats) -> Floats:
-    """Scale the weights as if each column spanned [-1, 1] / sqrt(columns). Return the middles."""
-    low, span = values.min(axis=0), np.ptp(values, axis=0).astype(np.float64)
-    share = 2 / np.sqrt(len(span))
-    weights *= np.divide(share, span, out=np.zeros_like(span), where=span > 0)[:, None]
-    return low + span / 2
 
 
 def random_graph(nodes: int, degree: float, rng: np.random.Generator) -> nx.DiGraph:

@@ -1,10 +1,11 @@
 """Process neural networks, which classify whole cycles: Li and Xu's, and its two rivals.
 
 All turn a cycle into Walsh coefficients, and pass those through a hidden layer and a readout.
+A chaos genetic algorithm, or the random search that it has to beat, finds genes in [0, 1].
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
@@ -24,7 +25,6 @@ from mgrc_hw.analysis.metrics import nearest_code
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.models.checks import require_within
-from mgrc_hw.models.genetic import SEARCHES
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.progress import progress
 
@@ -36,6 +36,13 @@ MAX_DEGREE = 4
 SEARCHED_CYCLES = 600
 """The search scores a candidate on at most this many."""
 _KERNEL_GENES = 3
+POPULATION = 20
+CROSSOVER, MUTATION = 0.8, 0.3
+"""The chance that a pair is crossed, and that a gene is moved."""
+FIRST_REACH, LAST_REACH = 0.5, 0.03
+"""How far a mutation can move a gene, in the first generation and in the last."""
+
+Error = Callable[[Floats], float]
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -199,10 +206,8 @@ class ProcessNetwork(CycleClassifier):
     def _error(self, hidden: Floats, targets: Floats) -> float:
         """The squared error as a percentage of the targets' variance. On that scale exp(-error)
         is a useful fitness for any number of cycles."""
-        hidden, targets = (
-            (hidden - hidden.mean(axis=0)) / _spread(hidden),
-            targets - targets.mean(axis=0),
-        )
+        hidden = (hidden - hidden.mean(axis=0)) / _spread(hidden)
+        targets = targets - targets.mean(axis=0)
         if self.literal:
             residuals = targets - hidden @ self._weights
         else:
@@ -297,3 +302,49 @@ def walsh_expand(cycle: Floats, terms: int) -> Floats:
     sample = np.minimum(edges.astype(int), len(cycle) - 1)
     integral = np.cumsum(cycle, axis=0)[sample] - (sample + 1 - edges)[:, None] * cycle[sample]
     return (functions @ np.diff(integral, axis=0)).T / len(cycle)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    genes: Floats
+    history: Floats
+    """The least error so far, after each evaluation."""
+
+
+def random_search(error: Error, genes: int, evaluations: int, rng: np.random.Generator) -> Found:
+    tried = rng.random((evaluations, genes))
+    errors = np.array([error(candidate) for candidate in tried])
+    return Found(tried[errors.argmin()], np.minimum.accumulate(errors))
+
+
+def chaos_genetic(error: Error, genes: int, evaluations: int, rng: np.random.Generator) -> Found:
+    """Roulette selection on exp(-error); the logistic map at 4 sets crossovers and mutations.
+
+    The best chromosome so far always survives.
+    """
+    population = rng.random((min(POPULATION, evaluations), genes))
+    errors = np.array([error(candidate) for candidate in population])
+    history, chaos = errors.tolist(), _logistic(rng.uniform(0.01, 0.99, (2, *population.shape)))
+    while len(history) < evaluations:
+        fitness = np.exp(errors.min() - errors)
+        parents = rng.choice(POPULATION, (2, POPULATION), p=fitness / fitness.sum())
+        mothers, fathers = population[parents]
+        blend, push = next(chaos)
+        crossed = rng.random((POPULATION, 1)) < CROSSOVER
+        children = mothers + crossed * blend * (fathers - mothers)
+        reach = FIRST_REACH * (LAST_REACH / FIRST_REACH) ** (len(history) / evaluations)
+        children += (rng.random(children.shape) < MUTATION) * reach * (2 * push - 1)
+        children = np.clip(children[: min(POPULATION - 1, evaluations - len(history))], 0, 1)
+        fresh, best = [error(child) for child in children], errors.argmin()
+        population, errors = np.vstack([population[best], children]), np.r_[errors[best], fresh]
+        history += fresh
+    return Found(population[errors.argmin()], np.minimum.accumulate(history))
+
+
+def _logistic(values: Floats) -> Iterator[Floats]:
+    while True:
+        values = 4 * values * (1 - values)
+        yield values
+
+
+SEARCHES = {"genetic": chaos_genetic, "random": random_search}

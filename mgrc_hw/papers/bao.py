@@ -12,12 +12,11 @@ from mgrc_hw.device import Floats
 from mgrc_hw.learning.bench import Bench
 from mgrc_hw.learning.evaluation import Evaluation, apply, evaluate, score
 from mgrc_hw.learning.reservoir import Point, Range
-from mgrc_hw.papers.spread import baselines
+from mgrc_hw.papers.spread import Result, baselines
 from mgrc_hw.progress import progress
 from mgrc_hw.reports import search_figures as dynamics
 from mgrc_hw.reports.figures import BLUE, GREY, RED, Drawn, new_figure, plot
 from mgrc_hw.reports.page import Section, Table, cell
-from mgrc_hw.reports.search_figures import error_map
 from mgrc_hw.search.space import points_of
 from mgrc_hw.search.subject import Subject
 from mgrc_hw.search.workers import Pool, on_cores
@@ -64,21 +63,20 @@ class Experiment:
     decision: str = "waveform"
 
 
-def reproduce(*, quick: bool, seed: int) -> dict[str, Any]:
+def reproduce(*, quick: bool, seed: int) -> Result:
     with on_cores() as pool:
         return _reproduce(QUICK if quick else FULL, seed, partial(_each, pool))
 
 
-def _reproduce(sizes: Sizes, seed: int, each: Callable[..., list[Any]]) -> dict[str, Any]:
+def _reproduce(sizes: Sizes, seed: int, each: Callable[..., list[Any]]) -> Result:
     def measure(dynamics: bool, **sizes: int) -> Callable[[Point], Any]:
         problem, seeds = make_task("waveforms3", seed, **sizes), {"data": seed, "mask": seed}
         with _simulator() as device:
             return Subject.of(Bench(bench=device), problem, _paper(100), seeds, dynamics).measure
 
     grid = {"eta": sizes.etas, "gamma": sizes.gammas}
-    outcomes = each(
-        "Mapping eta and gamma", measure(False, train=sizes.train, test=sizes.test), points_of(grid)
-    )
+    validate = measure(False, train=sizes.train, test=sizes.test)
+    outcomes = each("Mapping eta and gamma", validate, points_of(grid))
     errors = [outcome.error for outcome in outcomes]
     best = int(np.argmin(errors))
 
@@ -144,11 +142,9 @@ def _played(experiment: Experiment, sizes: Sizes, seed: int) -> tuple[Problem, F
 
 def _scores(sizes: Sizes, job: tuple[Experiment, int]) -> dict[str, float | None]:
     problem, _, ours = _played(job[0], sizes, job[1])
-    fitted = ours.outputs[problem.split.train]
+    rows = problem.split.train
     return {
-        "train_nrmse": score(problem.targets[problem.split.train], fitted, problem.classes)[
-            "nrmse"
-        ],
+        "train_nrmse": score(problem.targets[rows], ours.outputs[rows], problem.classes)["nrmse"],
         "test_nrmse": ours.metrics["nrmse"],
         "accuracy": ours.metrics["accuracy"],
         "linear_nrmse": baselines(problem)["linear"]["nrmse"],
@@ -180,8 +176,6 @@ def _raster(experiment: Experiment, sizes: Sizes, seed: int) -> dict[str, Any]:
     }
 
 
-Result = Mapping[str, Any]
-
 TITLE = "Bao, Yue, Yin and Qin: multi-waveform recognition with a Mackey-Glass reservoir"
 READINGS = {
     "three": "Three waveforms",
@@ -199,35 +193,24 @@ def comparison(result: Result) -> Table:
     scores, curve, grid = result["scores"], result["against_nodes"], result["map"]
     best = points_of(grid["axes"])[grid["best"]]
     nodes = curve["nodes"][np.argmin(np.median(curve["test_nrmse"], axis=1))]
-    return Table(
-        ["", "Paper", "Ours"],
-        [
-            ["Three waveforms, test NRMSE", 0.11, _spread(scores["three"]["test_nrmse"])],
-            ["Nine waveforms, test NRMSE", 0.22, _spread(scores["nine"]["test_nrmse"])],
-            ["Nodes with the least test error", 100, nodes],
-            ["Best eta and gamma", "2.2, 0.8", f"{best['eta']:g}, {best['gamma']:g}"],
-            ["Test NRMSE there", 0.11, _spread(scores["three_at_best"]["test_nrmse"])],
-            ["Chaos without input, from eta", 2.2, _onset(result["bifurcation"], "largest")],
-            [
-                "Inconsistent under input, from eta",
-                None,
-                _onset(result["bifurcation"], "conditional"),
-            ],
-        ],
-    )
+    line = result["bifurcation"]
+    rows = [
+        ("Three waveforms, test NRMSE", 0.11, _spread(scores["three"])),
+        ("Nine waveforms, test NRMSE", 0.22, _spread(scores["nine"])),
+        ("Nodes with the least test error", 100, nodes),
+        ("Best eta and gamma", "2.2, 0.8", f"{best['eta']:g}, {best['gamma']:g}"),
+        ("Test NRMSE there", 0.11, _spread(scores["three_at_best"])),
+        ("Chaos without input, from eta", 2.2, _onset(line, "largest")),
+        ("Inconsistent under input, from eta", None, _onset(line, "conditional")),
+    ]
+    return Table(["", "Paper", "Ours"], rows)
 
 
 def sections(result: Result) -> list[Section]:
     line, grid = result["bifurcation"], result["map"]
     readings = [
-        [
-            label,
-            _spread(scores["test_nrmse"]),
-            f"{np.median(scores['accuracy']):.1%}",
-            np.median(scores["linear_nrmse"]),
-        ]
-        for name, label in READINGS.items()
-        for scores in [result["scores"][name]]
+        [label, _spread(s), f"{np.median(s['accuracy']):.1%}", np.median(s["linear_nrmse"])]
+        for label, s in ((label, result["scores"][name]) for name, label in READINGS.items())
     ]
     method = (
         f"Each score is the median of {result['seeds']} seed(s), with the range. The loop has "
@@ -239,21 +222,20 @@ def sections(result: Result) -> list[Section]:
         {"eta": line["eta"]}, line["extrema"], line["exponents"], "At a delay of 20 time constants."
     )
     errors = grid["validation_nrmse"]
+    error_map = dynamics.error_map(grid["axes"], errors, ["ok"] * len(errors), grid["best"])
     header = ["", "Test NRMSE", "Accuracy", "Linear baseline's NRMSE"]
     return [
         Section("Scores, and other readings of the paper", [method, Table(header, readings)]),
         Section("Its figure 2: bifurcations", [diagram, dynamics.METHOD]),
         Section("Its figure 3: error against nodes", [_against_nodes(result["against_nodes"])]),
-        Section(
-            "Its figure 4: error against eta and gamma",
-            [error_map(grid["axes"], errors, ["ok"] * len(errors), grid["best"])],
-        ),
+        Section("Its figure 4: error against eta and gamma", [error_map]),
         Section("Its figure 5: three waveforms", [_traces_figure(result["traces"])]),
         Section("Its figure 6: nine waveforms", [_raster_figure(result["raster"])]),
     ]
 
 
-def _spread(values: Sequence[float]) -> str:
+def _spread(scores: Result) -> str:
+    values = scores["test_nrmse"]
     middle = f"{np.median(values):.2g}"
     return f"{middle} ({min(values):.2g} to {max(values):.2g})" if len(values) > 1 else middle
 
@@ -288,12 +270,11 @@ def _traces_figure(traces: Result) -> Drawn:
     sampled = np.take(traces["filtered"], ends[1:])
     top.plot(traces["input"], color=BLUE)
     top.set_ylabel("input")
-    bottom.stairs(
-        traces["target"], ends, baseline=None, color=GREY, lw=5, alpha=0.4, label="target"
-    )
+    stairs = partial(bottom.stairs, edges=ends, baseline=None)
+    stairs(traces["target"], color=GREY, lw=5, alpha=0.4, label="target")
     bottom.plot(traces["filtered"], "--", color=BLUE, lw=0.9, label="filtered output")
     bottom.plot(ends[1:], sampled, ".", color=BLUE)
-    bottom.stairs(np.clip(sampled.round(), -1, 1), ends, baseline=None, color=RED, label="decision")
+    stairs(np.clip(sampled.round(), -1, 1), color=RED, label="decision")
     bottom.set_yticks([1, 0, -1], ["sine, +1", "square, 0", "triangle, -1"])
     bottom.set_xlabel("test sample")
     figure.legend(loc="outside upper left", ncols=3)

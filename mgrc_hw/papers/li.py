@@ -8,19 +8,9 @@ import numpy as np
 
 from mgrc_hw import plugins
 from mgrc_hw.device import Floats
-from mgrc_hw.models.genetic import SEARCHES
-from mgrc_hw.models.process_network import ProcessNetwork, walsh_expand, walsh_functions
-from mgrc_hw.papers.spread import (
-    Result,
-    band,
-    baselines,
-    over_seeds,
-    percent,
-    plus_minus,
-    seeds_from,
-    trained,
-    verdict,
-)
+from mgrc_hw.models.process_network import SEARCHES, ProcessNetwork, walsh_expand, walsh_functions
+from mgrc_hw.papers import spread
+from mgrc_hw.papers.spread import Result, band, percent, plus_minus, trained, verdict
 from mgrc_hw.reports.figures import GREY, Drawn, new_figure, plot
 from mgrc_hw.reports.page import Section, Table
 from mgrc_hw.tasks import dynacards
@@ -33,13 +23,14 @@ LEVELS = {
     dynacards.BUMP: 0.5,
     dynacards.BOTH_LEAK: 0.75,
 }
-NETWORKS = ("process-network", "rbf-pnn", "pnn")
+_MIXED = "process-network"
+NETWORKS = {_MIXED: "Mixed kernel", "rbf-pnn": "Gaussian kernel", "pnn": "Plain process network"}
 PAPER_NODES = 4
 TERMS = [4, 8, 16, 32, 64]
 
 
 def reproduce(*, quick: bool, seed: int) -> dict[str, Any]:
-    seeds, first = seeds_from(seed, quick), make_task("dynacards", seed)
+    seeds, first = spread.seeds_from(seed, quick), make_task("dynacards", seed)
     evaluations = 60 if quick else ProcessNetwork.evaluations
     centres = [4, 90] if quick else [4, 8, 16, 32, 64, 90]
     cards, labels = _part(first, first.split.train)
@@ -51,7 +42,7 @@ def reproduce(*, quick: bool, seed: int) -> dict[str, Any]:
         "cards": {
             name: [cards[i].tolist() for i in np.flatnonzero(labels == name)[:3]] for name in LEVELS
         },
-        **over_seeds("dynacards", partial(_trial, evaluations, centres), seeds),
+        **spread.over_seeds("dynacards", partial(_trial, evaluations, centres), seeds),
     }
 
 
@@ -74,10 +65,10 @@ def _trial(evaluations: int, centres: list[int], seed: int) -> dict[str, Any]:
 
     published = {model: fitted(model, **literal) for model in NETWORKS}
     ours = {model: defaults(model) for model in NETWORKS}
-    at_random = defaults(NETWORKS[0], search="random")
+    at_random = defaults(_MIXED, search="random")
     searched = {
-        "published": (published[NETWORKS[0]], fitted(NETWORKS[0], **literal, search="random")),
-        "defaults": (ours[NETWORKS[0]][0], at_random[0]),
+        "published": (published[_MIXED], fitted(_MIXED, **literal, search="random")),
+        "defaults": (ours[_MIXED][0], at_random[0]),
     }
     return {
         "published": {
@@ -86,14 +77,14 @@ def _trial(evaluations: int, centres: list[int], seed: int) -> dict[str, Any]:
         },
         "defaults": {model: accuracy for model, (_, accuracy) in ours.items()},
         "random_search": at_random[1],
-        "linear": baselines(problem)["linear"]["accuracy"],
+        "linear": spread.baselines(problem)["linear"]["accuracy"],
         "search": {
             protocol: {name: each.history_ for name, each in zip(SEARCHES, pair, strict=True)}
             | {"genetic_wins": pair[0].history_[-1] < pair[1].history_[-1]}
             for protocol, pair in searched.items()
         },
         "by_centres": {
-            name: [fitted(NETWORKS[0], nodes=count, **outputs).score(*test) for count in centres]
+            name: [fitted(_MIXED, nodes=count, **outputs).score(*test) for count in centres]
             for name, outputs in (("one output", one_output), ("an output a class", {}))
         },
         "walsh_error": [max(_walsh_error(card, terms) for card in train[0]) for terms in TERMS],
@@ -114,8 +105,6 @@ def _walsh_error(card: Floats, terms: int) -> float:
 
 
 TITLE = "Li and Xu: a mixed-kernel RBF process network for pump dynamometer cards"
-_MIXED = "process-network"
-_NAMES = {_MIXED: "Mixed kernel", "rbf-pnn": "Gaussian kernel", "pnn": "Plain process network"}
 _FORMS = {"published": "the paper's form", "defaults": "our defaults"}
 _WALSH_TERMS, _WALSH_ERROR = 32, 0.05
 
@@ -128,7 +117,7 @@ def comparison(result: Result) -> Table:
             *(percent(result["published"][model][part]) for part in ("train", "test")),
             percent(result["defaults"][model]),
         ]
-        for model, name in _NAMES.items()
+        for model, name in NETWORKS.items()
     ]
     header = ["Accuracy", "paper", "its form: training", "its form: test", "our defaults: test"]
     return Table(header, [*rows, ["Linear baseline", None, None, None, percent(result["linear"])]])
@@ -165,11 +154,11 @@ def sections(result: Result) -> list[Section]:
 def _claims(result: Result) -> Iterator[tuple[str, str, str]]:
     tests = {"published": {model: each["test"] for model, each in result["published"].items()}}
     for form, scores in (tests | {"defaults": result["defaults"]}).items():
-        for rival in list(_NAMES)[1:]:
+        for rival in list(NETWORKS)[1:]:
             lead = scores[_MIXED]["mean"] - scores[rival]["mean"]
             error = np.hypot(scores[_MIXED]["std"], scores[rival]["std"]) / result["seeds"] ** 0.5
             yield (
-                f"Mixed kernel beats {_NAMES[rival]}, in {_FORMS[form]}",
+                f"Mixed kernel beats {NETWORKS[rival]}, in {_FORMS[form]}",
                 f"by {100 * lead:+.1f} points, with a standard error of {100 * error:.1f}",
                 verdict(lead > 0) if abs(lead) > 2 * error else "not shown",
             )

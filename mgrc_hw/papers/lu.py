@@ -15,18 +15,8 @@ from mgrc_hw.analysis.cc_method import MOST_SAMPLES, cc_statistics
 from mgrc_hw.learning.evaluation import Evaluation, score
 from mgrc_hw.models.esn import EchoStateNetwork
 from mgrc_hw.models.ridge import RidgeReadout
-from mgrc_hw.papers.spread import (
-    Result,
-    band,
-    baselines,
-    legend_above,
-    over_seeds,
-    percent,
-    plus_minus,
-    seeds_from,
-    trained,
-    verdict,
-)
+from mgrc_hw.papers import spread
+from mgrc_hw.papers.spread import Result, band, legend_above, percent, plus_minus, trained, verdict
 from mgrc_hw.reports.figures import GREY, RED, Drawn, new_figure, plot
 from mgrc_hw.reports.page import Section, Table
 from mgrc_hw.tasks.problem import Problem
@@ -64,7 +54,7 @@ PUBLISHED = {
 
 
 def reproduce(*, quick: bool, seed: int) -> dict[str, Any]:
-    seeds = seeds_from(seed, quick)
+    seeds = spread.seeds_from(seed, quick)
     tenths = [k / 10 for k in range(1, 10, 8 if quick else 1)]
     axes = {
         "nodes": list(range(30, 81, 50 if quick else 5)),
@@ -84,7 +74,6 @@ def _series(name: str, axes: dict[str, Any], seeds: Sequence[int], quick: bool) 
     reservoir = replace(paper.reservoir, **smaller)
     long = make_task(name, train=500 if quick else MOST_SAMPLES).training_inputs[:, 0]
     statistics, rows = cc_statistics(long), problem.split.test[:SHOWN]
-    others = baselines(problem)
     return {
         "paper": asdict(paper),
         "cc": {
@@ -92,23 +81,18 @@ def _series(name: str, axes: dict[str, Any], seeds: Sequence[int], quick: bool) 
             "spread": statistics.spread.tolist(),
             "difference": statistics.difference.tolist(),
         },
-        "baselines": others | {"rbf": _rbf_network(problem)},
+        "baselines": spread.baselines(problem) | {"rbf": _rbf_network(problem)},
         "trace": {
             "target": problem.targets[rows, 0].tolist(),
             "output": _as_published(problem, reservoir, seeds[0])[1].outputs[rows, 0].tolist(),
         },
-        **over_seeds(name, partial(_trial, plain, problem, reservoir, smaller, axes), seeds),
+        **spread.over_seeds(name, partial(_trial, plain, problem, reservoir, smaller, axes), seeds),
     }
 
 
 def _trial(
-    plain: Problem,
-    problem: Problem,
-    reservoir: Echo,
-    smaller: dict[str, int],
-    axes: dict[str, Any],
-    seed: int,
-) -> dict[str, Any]:
+    plain: Problem, problem: Problem, reservoir: Echo, smaller: Result, axes: Result, seed: int
+) -> Result:
     def metrics(changed: Echo) -> dict[str, Any]:
         return _as_published(problem, changed, seed)[1].metrics
 
@@ -137,9 +121,7 @@ def _trial(
     }
 
 
-def _as_published(
-    problem: Problem, reservoir: Echo, seed: int
-) -> tuple[EchoStateNetwork, Evaluation]:
+def _as_published(problem: Problem, reservoir: Echo, seed: int) -> tuple[Any, Evaluation]:
     """With a pseudo-inverse for the readout."""
     return trained("esn", problem, _settings(reservoir), seed, RidgeReadout([0], folds=1))
 
@@ -185,17 +167,13 @@ def comparison(result: Result) -> Table:
     def row(label: str, cell: Any) -> list[str]:
         return [label, *map(cell, result["series"].values())]
 
-    def embedding(found: Result) -> str:
-        return f"{found['dimension']}, {found['lag']}"
+    def share(variant: str, series: Result) -> str:
+        return percent(series["variants"][variant]["share_within"])
 
+    embedding = "{dimension}, {lag}".format_map
     rows = [
         row("Within 0.025: paper", lambda s: f"{s['paper']['share_within']:.1%}"),
-        *(
-            row(
-                f"Within 0.025: {label}", lambda s, k=key: percent(s["variants"][k]["share_within"])
-            )
-            for key, label in _VARIANTS.items()
-        ),
+        *(row(f"Within 0.025: {label}", partial(share, key)) for key, label in _VARIANTS.items()),
         row("Dimension, lag: paper", lambda s: embedding(s["paper"])),
         row("Dimension, lag: our C-C", lambda s: embedding(s["cc"])),
         row("ms a point: paper", lambda s: s["paper"]["ms_a_point"]),

@@ -12,17 +12,8 @@ from mgrc_hw.device import Floats
 from mgrc_hw.learning.evaluation import Evaluation
 from mgrc_hw.models.esn import EchoStateNetwork
 from mgrc_hw.models.ridge import RidgeReadout
-from mgrc_hw.papers.spread import (
-    Result,
-    band,
-    baselines,
-    legend_above,
-    over_seeds,
-    plus_minus,
-    seeds_from,
-    trained,
-    verdict,
-)
+from mgrc_hw.papers import spread
+from mgrc_hw.papers.spread import Result, band, legend_above, plus_minus, trained, verdict
 from mgrc_hw.reports.figures import GREY, Drawn, new_figure, plot
 from mgrc_hw.reports.page import Section, Table
 from mgrc_hw.tasks.problem import GAP, WASHOUT, Problem, Split
@@ -47,7 +38,7 @@ CO2_WEEKS = 900
 @dataclass(frozen=True)
 class Experiment:
     problem: Callable[[int], Problem]
-    sizes: range
+    sizes: Sequence[int]
     best_size: int
     """The paper's. All five variants are measured there."""
     radius: float
@@ -57,26 +48,17 @@ class Experiment:
 
 
 def reproduce(*, quick: bool, seed: int) -> dict[str, Any]:
-    seeds, rows = seeds_from(seed, quick), 400 if quick else None
-    narma = Experiment(
-        partial(_narma, rows or 2000, False), range(50, 501, 50), 350, 0.7, (0.4, 0.3)
-    )
+    seeds, rows = spread.seeds_from(seed, quick), 400 if quick else None
+    narma = Experiment(partial(_narma, rows, False), range(50, 501, 50), 350, 0.7, (0.4, 0.3))
+    henon = partial(make_task, "henon", train=rows, test=rows)
     experiments = {
         "narma10": narma,
-        "narma10_true_output": replace(narma, problem=partial(_narma, rows or 2000, True)),
-        "henon": Experiment(
-            lambda seed: make_task("henon", seed, train=rows, test=rows),
-            range(100, 551, 50),
-            500,
-            0.6,
-            (0.4, 0.5),
-        ),
+        "narma10_true_output": replace(narma, problem=partial(_narma, rows, True)),
+        "henon": Experiment(henon, range(100, 551, 50), 500, 0.6, (0.4, 0.5)),
     }
     result: dict[str, Any] = {"seeds": len(seeds), "co2_traces": None}
     if (co2 := _mauna_loa()) is not None:
-        experiments["co2"] = Experiment(
-            lambda _: co2, range(SMALL, SMALL + 1), SMALL, 0.7, (0.5, 0.5)
-        )
+        experiments["co2"] = Experiment(lambda _: co2, [SMALL], SMALL, 0.7, (0.5, 0.5))
         result["co2_traces"] = {"target": co2.targets[co2.split.test, 0].tolist()} | {
             name: _trained(name, co2, SMALL, 0.7, 0.5, seed)[1].outputs[co2.split.test, 0].tolist()
             for name in PAPERS
@@ -85,8 +67,8 @@ def reproduce(*, quick: bool, seed: int) -> dict[str, Any]:
     result |= {"radii": radii, "experiments": {}}
     for name, experiment in experiments.items():
         if quick:
-            experiment = replace(experiment, sizes=range(SMALL, SMALL + 1), best_size=SMALL)
-        measured = over_seeds(name, partial(_trial, experiment, radii), seeds)
+            experiment = replace(experiment, sizes=[SMALL], best_size=SMALL)
+        measured = spread.over_seeds(name, partial(_trial, experiment, radii), seeds)
         sizes = {"sizes": list(experiment.sizes), "best_size": experiment.best_size}
         result["experiments"][name] = sizes | measured
     return result
@@ -94,7 +76,6 @@ def reproduce(*, quick: bool, seed: int) -> dict[str, Any]:
 
 def _trial(experiment: Experiment, radii: Sequence[float], seed: int) -> dict[str, Any]:
     problem, (sized, small) = experiment.problem(seed), experiment.wavelet_shares
-    others = baselines(problem)
 
     @cache
     def at_size(name: str, nodes: int) -> float | None:
@@ -110,7 +91,7 @@ def _trial(experiment: Experiment, radii: Sequence[float], seed: int) -> dict[st
         by_radius = [_trained(name, problem, SMALL, radius, small, seed) for radius in radii]
         result["by_radius"][name] = [evaluation.metrics["nrmse"] for _, evaluation in by_radius]
         result["inconsistency"][name] = [_inconsistency(n, problem.inputs) for n, _ in by_radius]
-    return result | {"baselines": {name: each["nrmse"] for name, each in others.items()}}
+    return result | {"baselines": {k: v["nrmse"] for k, v in spread.baselines(problem).items()}}
 
 
 def _trained(
@@ -131,8 +112,8 @@ def _inconsistency(network: EchoStateNetwork, inputs: Floats) -> float:
     return float(np.sqrt(np.mean((early - late) ** 2) / (early.var(axis=0).mean() or 1)))
 
 
-def _narma(rows: int, true_output: bool, seed: int) -> Problem:
-    problem = make_task("narma10", seed, train=rows, test=rows)
+def _narma(rows: int | None, true_output: bool, seed: int) -> Problem:
+    problem = make_task("narma10", seed, train=rows or 2000, test=rows or 2000)
     last = np.vstack([[0.0], problem.targets[:-1]])
     problem = replace(problem, persistence=last)
     if true_output:
@@ -195,9 +176,7 @@ def sections(result: Result) -> list[Section]:
         "repeats that output under both protocols."
     )
     claims = Table(["Data", "The paper's claim", "Measured", ""], list(_claims(result)))
-    co2 = (
-        "The CO2 experiment was left out. Its data comes with statsmodels: pip install statsmodels"
-    )
+    co2 = "The CO2 experiment was left out. To get its data, run: pip install statsmodels"
     traces = result["co2_traces"]
     return [
         Section("The paper's claims", [method, claims, _reason(result)]),

@@ -64,6 +64,11 @@ class Motion:
         return float(self.stretch.mean() / self.sample_interval_s)
 
 
+def drive_force(beam: Beam, state: BeamState, force: ArrayLike, sample_interval_s: float) -> Motion:
+    """Drive with any force, each value held for one sample interval as a converter holds it."""
+    return drive_tone(beam, state, 0.0, 0.0, np.size(force), sample_interval_s, force)
+
+
 def drive_tone(
     beam: Beam,
     state: BeamState,
@@ -71,25 +76,9 @@ def drive_tone(
     amplitude: ArrayLike,
     samples: int,
     sample_interval_s: float,
+    held: ArrayLike = 0.0,
 ) -> Motion:
-    """Drive with amplitude * cos(phase). Frequency and amplitude are numbers, or one a sample."""
-    return _drive(beam, state, frequency_hz, amplitude, 0.0, samples, sample_interval_s)
-
-
-def drive_force(beam: Beam, state: BeamState, force: ArrayLike, sample_interval_s: float) -> Motion:
-    """Drive with any force, each value held for one sample interval as a converter holds it."""
-    return _drive(beam, state, 0.0, 0.0, force, np.size(force), sample_interval_s)
-
-
-def _drive(
-    beam: Beam,
-    state: BeamState,
-    frequency_hz: ArrayLike,
-    amplitude: ArrayLike,
-    held: ArrayLike,
-    samples: int,
-    sample_interval_s: float,
-) -> Motion:
+    """Drive with amplitude * cos(phase) + held. Each of these is a number, or one a sample."""
     drive = np.empty((3, samples))
     drive[0], drive[1], drive[2] = np.divide(frequency_hz, beam.natural_hz), amplitude, held
     interval = 2 * math.pi * beam.natural_hz * sample_interval_s
@@ -108,12 +97,8 @@ _Flow = tuple[float, float, float, float]
 @exact
 def _slope(at: _Flow, force: float, damping: float) -> _Flow:
     x, v, dx, dv = at
-    return (
-        v,
-        force - damping * v + 0.5 * x * (1 - x * x),
-        dv,
-        (0.5 - 1.5 * x * x) * dx - damping * dv,
-    )
+    acceleration = force - damping * v + 0.5 * x * (1 - x * x)
+    return v, acceleration, dv, (0.5 - 1.5 * x * x) * dx - damping * dv
 
 
 @exact

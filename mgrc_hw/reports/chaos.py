@@ -93,11 +93,8 @@ def _draw_record(axes: Axes, samples: Floats, file: Record) -> None:
     for kind, colour in _COLOURS.items():
         spans = [(a, b - a) for a, b, found in file.verdict.windows if found == kind]
         if spans:
-            bars = interval * np.array(spans)
-            above = axes.get_xaxis_transform()
-            axes.broken_barh(
-                bars, (1.0, 0.04), color=colour, label=kind, transform=above, clip_on=False
-            )
+            bars, above = interval * np.array(spans), axes.get_xaxis_transform()
+            axes.broken_barh(bars, (1, 0.04), fc=colour, label=kind, transform=above, clip_on=False)
     if file.verdict.windows:
         axes.legend(ncols=4, loc="lower right", bbox_to_anchor=(1, 1.03))
     axes.set(xlabel="time (s)" if file.sample_interval_s else "sample", ylabel=file.channel)

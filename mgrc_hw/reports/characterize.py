@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from mgrc_hw.analysis.ranks import RANK_TOLERANCE
+from mgrc_hw.analysis.character import RANK_TOLERANCE
 from mgrc_hw.learning.characterize import REPEATS, TAIL
 from mgrc_hw.reports.figures import GREY, Drawn, new_figure, plot
 from mgrc_hw.reports.page import Section, Table, View
@@ -51,10 +51,8 @@ def _capacity(found: Record) -> Drawn:
     curve.xaxis.set_major_locator(MaxNLocator(integer=True))
     bars.bar([*map(str, found.by_degree)], [*found.by_degree.values()])
     bars.set(xlabel="degree", ylabel="capacity", ylim=(0, None))
-    caption = (
-        f"Linear memory, and capacity by degree. An r² below {found.threshold:.2g} counts as 0."
-    )
-    return (figure, caption)
+    least = f"An r² below {found.threshold:.2g} counts as 0."
+    return (figure, f"Linear memory, and capacity by degree. {least}")
 
 
 @plot

@@ -63,10 +63,8 @@ def _needle(dial: Dial) -> str:
     """Fine near the target and coarse far from it."""
     marks = [*"-" * NEEDLE_COLUMNS, "|", *"-" * NEEDLE_COLUMNS]
     if dial.error is not None:
-        place = np.clip(
-            2 * np.arcsinh(dial.error / dial.tolerance), -NEEDLE_COLUMNS, NEEDLE_COLUMNS
-        )
-        marks[NEEDLE_COLUMNS + round(place)] = "#"
+        place = NEEDLE_COLUMNS + 2 * np.arcsinh(dial.error / dial.tolerance)
+        marks[round(np.clip(place, 0, len(marks) - 1))] = "#"
     return f"[{''.join(marks)}]"
 
 

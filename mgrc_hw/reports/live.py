@@ -34,10 +34,8 @@ def live_window(
 ) -> Iterator[None]:
     """Follow the session that the body writes. At a terminal, the window stays until closed."""
     if BENCH not in (reservoir.name for reservoir in reservoirs):
-        raise BadInput(
-            f"{option('live', True)} is for the bench. Add {option('model', BENCH)}, or leave it "
-            "out."
-        )
+        remedy = f"Add {option('model', BENCH)}, or leave it out."
+        raise BadInput(f"{option('live', True)} is for the bench. {remedy}")
     if problem.measured is not None or not folder:  # No bench is driven, so there is no session.
         yield
         return
@@ -74,12 +72,8 @@ def draw(figure: Figure, problem: Problem, running: RunningScore) -> None:
         # The first scores, from a readout with few rows, may be wild.
         bottom.set_ylim(0, 1.5 * max(median(scores), scores[-1]) or 1)
         headline += f", running NRMSE {scores[-1]:.3g}"
-    bottom.axvspan(
-        *problem.stream.span(problem.split.test[0])[:1],
-        problem.stream.span(problem.split.test[-1])[1],
-        color=GREY,
-        alpha=0.2,
-    )
+    (first, _), (_, last) = map(problem.stream.span, problem.split.test[[0, -1]])
+    bottom.axvspan(first, last, color=GREY, alpha=0.2)
     top.set(title=headline, ylabel="virtual node")
     bottom.set(xlim=(0, len(problem.inputs)), xlabel="input step (the test part is shaded)")
     bottom.set_ylabel(f"NRMSE, last {SCORED_ROWS} rows")
@@ -93,10 +87,8 @@ def _show(problem: Problem, session: Path, parent: int) -> None:
     threadpool_limits(1)
     figure = pyplot.figure("mgrc run", figsize=(9, 6), layout="constrained")
     if figure.canvas.required_interactive_framework is None:
-        print(
-            "A live window needs a display and Tk or Qt. The run goes on without it.",
-            file=sys.stderr,
-        )
+        message = "A live window needs a display and Tk or Qt. The run goes on without it."
+        print(message, file=sys.stderr)
         return
     running, drawn = RunningScore(problem, session), -1
     pyplot.show(block=False)

@@ -1,13 +1,12 @@
 """The reports of `mgrc shake`."""
 
 import numpy as np
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 from scipy import signal
 
-from mgrc_hw.experiments.shake.record import Shake
+from mgrc_hw.experiments.shake.record import REGIMES, Response, Shake
 from mgrc_hw.experiments.shake.regime_map import DIRECTIONS, RegimeMap
-from mgrc_hw.experiments.shake.regimes import REGIMES, Response
 from mgrc_hw.reports import figures
 from mgrc_hw.reports.figures import BLUE, GREY, RED, Drawn, new_figure, plot
 from mgrc_hw.reports.page import Section, Table, View
@@ -21,25 +20,16 @@ _COLOURS = (figures.SKY, BLUE, figures.SKY, figures.GREEN, RED, figures.PURPLE, 
 def of_shake(shake: Shake) -> Findings:
     files = list[Unsaved]()
     summary = shake.summary() | {"session": kept_session(shake.recording, SESSION, files)}
-    title, example = f"Shaking {shake.recording.header.bench}", _example(shake.response)
-    return Findings(
-        "shake",
-        summary,
-        {"title": title, "shown": _shake_lines(shake), "examples": [example]},
-        files,
-    )
+    details = {"title": f"Shaking {shake.recording.header.bench}", "shown": _shake_lines(shake)}
+    return Findings("shake", summary, details | {"examples": [_example(shake.response)]}, files)
 
 
 def of_map(found: RegimeMap) -> Findings:
     files = list[Unsaved]()
     for name, recording in found.in_memory.items():
         kept_session(recording, name, files)
-    details = {
-        "shown": _map_lines(found),
-        "grid": found.grid,
-        "examples": [*map(_example, found.examples())],
-    }
-    return Findings("shake", found.summary(), details, files)
+    details = {"shown": _map_lines(found), "examples": [*map(_example, found.examples())]}
+    return Findings("shake", found.summary(), details | {"grid": found.grid}, files)
 
 
 def view(result: Record, details: Record) -> View:
@@ -54,14 +44,9 @@ def view(result: Record, details: Record) -> View:
 
 
 def _example(response: Response) -> dict[str, object]:
-    cycle = 1 / (response.tone.frequency_hz * response.slot_s)
-    samples = response.samples[-round(MOST_CYCLES * cycle) :]
-    return {
-        "name": _name(response),
-        "tone": response.tone,
-        "slot_s": response.slot_s,
-        "samples": samples,
-    }
+    tone, slot_s = response.tone, response.slot_s
+    samples = response.samples[-round(MOST_CYCLES / (tone.frequency_hz * slot_s)) :]
+    return {"name": _name(response), "tone": tone, "slot_s": slot_s, "samples": samples}
 
 
 def _shake_lines(shake: Shake) -> list[str]:
@@ -102,9 +87,8 @@ def _portrait(response: Record) -> Drawn:
         orbit = x[-round(ORBIT_CYCLES * cycle) :]
         axes["a"].plot(orbit[:-lag], orbit[lag:], lw=0.4)
         strobes = np.arange(0, len(x) - lag - 1, cycle)
-        axes["p"].plot(
-            *(np.interp(strobes + k, np.arange(len(x)), x) for k in (0, lag)), ".", color=RED, ms=3
-        )
+        section = (np.interp(strobes + k, np.arange(len(x)), x) for k in (0, lag))
+        axes["p"].plot(*section, ".", color=RED, ms=3)
         axes["p"].set(xlim=axes["a"].get_xlim(), ylim=axes["a"].get_ylim())
         hertz, power = signal.welch(x, 1 / response.slot_s, nperseg=min(len(x), round(60 * cycle)))
         near = (hertz > 0) & (hertz <= 4 * response.tone.frequency_hz)
@@ -134,16 +118,13 @@ def _timeline(readings: list[Record]) -> Drawn:
 def _map(found: Record, grid: Record) -> Drawn:
     figure = new_figure(3.9)
     hertz, volts = list(grid.frequencies_hz), list(grid.amplitudes_v)
-    regimes = np.zeros((len(DIRECTIONS), len(volts), len(hertz)))
+    regimes = np.zeros((len(DIRECTIONS), len(volts), len(hertz)), int)
     for point in found.points:
         place = volts.index(point["amplitude_v"]), hertz.index(point["frequency_hz"])
         regimes[DIRECTIONS.index(point["direction"]), *place] = REGIMES.index(point["regime"])
     panels = figure.subplots(1, 2, sharey=True)
     for axes, direction, values in zip(panels, DIRECTIONS, regimes, strict=True):
-        colours = ListedColormap(_COLOURS)
-        axes.pcolormesh(
-            _edges(hertz), _edges(volts), values, cmap=colours, vmin=-0.5, vmax=len(REGIMES) - 0.5
-        )
+        axes.pcolormesh(_edges(hertz), _edges(volts), to_rgba_array(_COLOURS)[values])
         axes.set(title=f"sweeping {direction} in frequency", xlabel="frequency (Hz)")
     panels[0].set_ylabel("amplitude (V)")
     handles = [Patch(color=_COLOURS[REGIMES.index(name)], label=name) for name in found.shares]

@@ -51,9 +51,8 @@ def _metadata(recording: Recording) -> dict[str, Any]:
 
 def _times(recording: Recording) -> Floats:
     """When each step starts. Node n is read n + 1 slots later."""
-    return np.arange(recording.steps, dtype=np.float64) * (
-        recording.nodes * recording.settings.drive.slot_s
-    )
+    step_s = recording.nodes * recording.settings.drive.slot_s
+    return step_s * np.arange(recording.steps, dtype=np.float64)
 
 
 def _small_arrays(recording: Recording) -> dict[str, Any]:
@@ -81,18 +80,15 @@ def _npz(recording: Recording, path: Path) -> None:
             archive.open("states.npy", "w", force_zip64=True) as member,
         ):
             shape = (recording.steps, recording.nodes)
-            np.lib.format.write_array_header_1_0(
-                member, {"descr": "<f8", "fortran_order": False, "shape": shape}
-            )
+            header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(member, header)
             for chunk in _chunks(recording):
                 member.write(chunk.states.astype("<f8").tobytes())
 
 
 def _mat(recording: Recording, path: Path) -> None:
     if recording.steps * recording.nodes * 8 > MAX_MAT_BYTES:
-        raise BadInput(
-            "A .mat variable holds at most 2 GB. Export to .nc, which MATLAB also reads."
-        )
+        raise BadInput("A .mat variable holds at most 2 GB. Export to .nc, which MATLAB reads too.")
     metadata = _metadata(recording)
     values = _small_arrays(recording) | {key: metadata[key] for key in ("settings", "units")}
     values["mask"] = np.atleast_2d(recording.mask)
@@ -158,17 +154,16 @@ def _netcdf(recording: Recording, path: Path) -> None:
     h5netcdf = import_extra("h5netcdf", "netcdf")
     metadata, arrays = _metadata(recording), _small_arrays(recording)
     channel = ("channel",) if recording.inputs.ndim == 2 else ()
-    mask = np.atleast_2d(recording.mask)
+    mask = recording.mask
+    sizes = {"step": recording.steps, "node": recording.nodes, "channel": len(np.atleast_2d(mask))}
     with new_file(path) as part, _Unfailing(part, "w+") as disk, h5netcdf.File(disk, "w") as file:
-        file.dimensions = {"step": recording.steps, "node": recording.nodes, "channel": len(mask)}
+        file.dimensions = sizes
         file.attrs.update(metadata["settings"])
         file.attrs.update({key: metadata[key] for key in ("export_version", "status", "slot_s")})
         file.attrs["metadata"] = arrays["metadata"]
         file.create_variable("time_s", ("step",), data=arrays["time_s"])
         file.create_variable("inputs", ("step", *channel), data=recording.inputs)
-        file.create_variable(
-            "mask", ("channel", "node")[-recording.mask.ndim :], data=recording.mask
-        )
+        file.create_variable("mask", ("channel", "node")[-mask.ndim :], data=mask)
         states = file.create_variable("states", ("step", "node"), "f8")
         for chunk in _chunks(recording):
             states[chunk.start : chunk.start + len(chunk.states)] = chunk.states
@@ -178,9 +173,5 @@ def _netcdf(recording: Recording, path: Path) -> None:
             file[name].attrs["units"] = unit
 
 
-_WRITERS: dict[str, Callable[[Recording, Path], list[Path] | None]] = {
-    ".npz": _npz,
-    ".mat": _mat,
-    ".csv": _csv,
-    ".nc": _netcdf,
-}
+_Writer = Callable[[Recording, Path], list[Path] | None]
+_WRITERS: dict[str, _Writer] = {".npz": _npz, ".mat": _mat, ".csv": _csv, ".nc": _netcdf}

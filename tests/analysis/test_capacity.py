@@ -5,9 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mgrc_hw.analysis.capacity import capacity
-from mgrc_hw.analysis.ranks import ranks_of_record
-from mgrc_hw.analysis.repeatability import repeatability
+from mgrc_hw.analysis.character import capacity, ranks_of_record, repeatability
 
 DRAWS = {
     "uniform": lambda rng, n: rng.uniform(-1, 1, n),

@@ -6,10 +6,11 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.model_selection import cross_val_score
 
 from mgrc_hw.errors import BadInput
-from mgrc_hw.models.genetic import chaos_genetic, random_search
 from mgrc_hw.models.process_network import (
     GaussianProcessNetwork,
     ProcessNetwork,
+    chaos_genetic,
+    random_search,
     walsh_expand,
     walsh_functions,
 )

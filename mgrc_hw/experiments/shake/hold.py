@@ -9,9 +9,8 @@ from mgrc_hw.acquisition import acquire_live
 from mgrc_hw.analysis.chaos.verdict import judge_record
 from mgrc_hw.device import Chunk, Floats
 from mgrc_hw.errors import BadInput, InstrumentFault, option
-from mgrc_hw.experiments.shake.record import Reading, Shake, Watcher
-from mgrc_hw.experiments.shake.regimes import SlidingWindow, respond
-from mgrc_hw.experiments.shake.tones import MARGIN, RAMP_CYCLES, Oscillator, Shaker, Tone
+from mgrc_hw.experiments.shake.record import Reading, Shake, SlidingWindow, Watcher, respond
+from mgrc_hw.experiments.shake.tones import RAMP_CYCLES, Oscillator, Shaker, Tone
 from mgrc_hw.progress import progress, relayed
 from mgrc_hw.storage.session import SESSION
 
@@ -69,7 +68,7 @@ class Search:
     def _allowed(self, hertz: float, volts: float) -> Tone:
         hertz = float(np.clip(hertz, *self._shaker.band_hz))
         # A glide passes through every frequency between its ends, so the top of the band counts.
-        highest = MARGIN * self._shaker.highest_v(self._shaker.band_hz[1])
+        highest = self._shaker.highest_v(self._shaker.band_hz[1], spare=True)
         return Tone(hertz, float(np.clip(volts, highest / 20, highest)))
 
 
@@ -97,10 +96,8 @@ def hold_chaos(
             steering.look(chunk)
             advance(len(chunk.states))
 
-        notes = {"hold": "chaos", "seed": seed}
-        recording = acquire_live(
-            shaker.device, steering.blocks(total), folder and folder / SESSION, look, notes
-        )
+        session, notes = folder and folder / SESSION, {"hold": "chaos", "seed": seed}
+        recording = acquire_live(shaker.device, steering.blocks(total), session, look, notes)
     if steering.blind:
         raise InstrumentFault(
             f"The last {MOST_BLIND_LOOKS} verdicts were noise or undecided, so the drive was "
@@ -108,9 +105,7 @@ def hold_chaos(
             f"start from a larger {option('amplitude')}."
         )
     tone, first, last = max(steering.stays, key=lambda stay: stay[2] - stay[1])
-    sensor = shaker.device.info.reading.name
-    response = respond(recording.states[first:last, 0], tone, shaker.slot_s, sensor)
-    return Shake(recording, response, steering.readings, held=True)
+    return Shake(recording, respond(recording, first, last, tone), steering.readings, held=True)
 
 
 class _Steering:

@@ -1,4 +1,4 @@
-"""One steady tone: ramp up, settle, record, ramp down."""
+"""One steady tone: ramp up, settle, record, ramp down, and name what the beam did."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -7,16 +7,75 @@ from pathlib import Path
 import numpy as np
 
 from mgrc_hw.acquisition import acquire, acquire_live
-from mgrc_hw.analysis.chaos.verdict import judge_record
-from mgrc_hw.device import Chunk
-from mgrc_hw.experiments.shake.regimes import Response, SlidingWindow, respond
+from mgrc_hw.analysis.chaos.verdict import Verdict, judge_record
+from mgrc_hw.device import Chunk, Floats
 from mgrc_hw.experiments.shake.tones import RAMP_CYCLES, Oscillator, Shaker, Tone
 from mgrc_hw.progress import relayed
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.storage.session import SESSION
 
+REGIMES = (
+    "in-well", "cross-well", "periodic", "subharmonic", "chaotic", "quasiperiodic", "noise",
+    "undecided",
+)  # fmt: skip
+"""Only a position sensor tells in-well from cross-well; with the others both are periodic."""
 RECORD_CYCLES = 200
 WATCH_CYCLES, WATCH_EVERY_S = 60, 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    tone: Tone
+    samples: Floats
+    slot_s: float
+    verdict: Verdict
+    regime: str
+    period: int | None
+    """In cycles of the drive."""
+
+    def summary(self) -> dict[str, object]:
+        return {
+            **asdict(self.tone),
+            "regime": self.regime,
+            "verdict": self.verdict.verdict,
+            "period": self.period,
+            "transient": self.verdict.transient,
+            "rms_v": float(np.std(self.samples)),
+            "reason": self.verdict.reason,
+        }
+
+
+def respond(recording: Recording, start: int, stop: int, tone: Tone) -> Response:
+    """What the beam did in these slots."""
+    samples, slot_s = recording.states[start:stop, 0], recording.settings.drive.slot_s
+    verdict = judge_record(samples, slot_s)
+    regime, period = verdict.verdict, None
+    if regime == "periodic":
+        period = max(1, round(verdict.evidence["period_s"] * tone.frequency_hz))
+        steady = samples[verdict.steady_from_sample :]
+        if period > 1:
+            regime = "subharmonic"
+        elif recording.header.info.reading.name == "position":
+            regime = "cross-well" if steady.min() < 0 < steady.max() else "in-well"
+    return Response(tone, samples, slot_s, verdict, regime, period)
+
+
+class SlidingWindow:
+    """The latest readings of a stream."""
+
+    def __init__(self, shaker: Shaker, longest_s: float) -> None:
+        self.slots = 0
+        self._slot_s, self._longest = shaker.slot_s, round(longest_s / shaker.slot_s)
+        self._latest = np.empty(0)
+        # Loading the detector's kernels in mid-stream would starve a real bench.
+        judge_record(np.random.default_rng(0).normal(size=2000).cumsum() % 1, self._slot_s)
+
+    def add(self, readings: Floats) -> None:
+        self.slots += len(readings)
+        self._latest = np.concatenate([self._latest, readings.ravel()])[-self._longest :]
+
+    def since(self, slot: int) -> Floats:
+        return self._latest[max(0, len(self._latest) - (self.slots - slot)) :]
 
 
 @dataclass(frozen=True)
@@ -77,11 +136,9 @@ def record_tone(
     start, steady, stop = oscillator.slots, oscillator.steady(duration_s), oscillator.slots
     drive = np.concatenate([ramp, settling, steady, oscillator.fade()])
     notes = {**asdict(tone), "record_from": start, "record_to": stop}
-    readings: list[Reading] = []
+    session, readings = folder and folder / SESSION, list[Reading]()
     if watcher is None:
-        recording = acquire(
-            shaker.device, drive, [1.0], session=folder and folder / SESSION, notes=notes
-        )
+        recording = acquire(shaker.device, drive, [1.0], session=session, notes=notes)
     else:
         window = SlidingWindow(shaker, WATCH_CYCLES * cycle_s)
         due_s = (RAMP_CYCLES + WATCH_CYCLES) * cycle_s
@@ -96,7 +153,5 @@ def record_tone(
                 relayed(watcher)(readings[-1])
 
         blocks = np.array_split(drive, max(1, round(len(drive) * shaker.slot_s / WATCH_EVERY_S)))
-        recording = acquire_live(shaker.device, blocks, folder and folder / SESSION, look, notes)
-    sensor = shaker.device.info.reading.name
-    response = respond(recording.states[start:stop, 0], tone, shaker.slot_s, sensor)
-    return Shake(recording, response, readings)
+        recording = acquire_live(shaker.device, blocks, session, look, notes)
+    return Shake(recording, respond(recording, start, stop, tone), readings)

@@ -13,16 +13,8 @@ import numpy as np
 
 from mgrc_hw.acquisition import record
 from mgrc_hw.errors import BadInput
-from mgrc_hw.experiments.shake.record import RECORD_CYCLES
-from mgrc_hw.experiments.shake.regimes import REGIMES, Response, respond
-from mgrc_hw.experiments.shake.tones import (
-    MARGIN,
-    MAX_POINTS,
-    RAMP_CYCLES,
-    Oscillator,
-    Shaker,
-    Tone,
-)
+from mgrc_hw.experiments.shake.record import RECORD_CYCLES, REGIMES, Response, respond
+from mgrc_hw.experiments.shake.tones import MAX_POINTS, RAMP_CYCLES, Oscillator, Shaker, Tone
 from mgrc_hw.progress import listening, progress
 from mgrc_hw.storage.journal import Journal
 from mgrc_hw.storage.recording import Recording
@@ -69,13 +61,9 @@ class RegimeMap:
         for regime in self.shares:
             members = [point for point in self.points if point["regime"] == regime]
             point = members[len(members) // 2]
-            recording = self.in_memory.get(point["session"]) or open_session(
-                Path(self.folder or "", point["session"])
-            )
-            samples = recording.states[point["record_from"] : point["record_to"], 0]
-            tone = Tone(point["frequency_hz"], point["amplitude_v"])
-            sensor, slot_s = recording.header.info.reading.name, recording.settings.drive.slot_s
-            examples.append(respond(samples, tone, slot_s, sensor))
+            name, tone = point["session"], Tone(point["frequency_hz"], point["amplitude_v"])
+            recording = self.in_memory.get(name) or open_session(Path(self.folder or "", name))
+            examples.append(respond(recording, point["record_from"], point["record_to"], tone))
         return examples
 
     def summary(self) -> dict[str, object]:
@@ -92,7 +80,7 @@ def plan_grid(
     """An axis that is not given spans what the bench allows. All is checked before any drive."""
     hertz = sorted({*(frequencies_hz or np.linspace(*shaker.band_hz, FREQUENCIES).tolist())})
     shaker.require(Tone(hertz[0], 0))
-    highest_v = MARGIN * shaker.highest_v(hertz[-1])
+    highest_v = shaker.highest_v(hertz[-1], spare=True)
     volts = sorted({*(amplitudes_v or np.linspace(0, highest_v, AMPLITUDES + 1)[1:].tolist())})
     if len(hertz) * len(volts) > MAX_POINTS:
         raise BadInput(f"A map has at most {MAX_POINTS:,} tones, not {len(hertz) * len(volts):,}.")
@@ -107,12 +95,8 @@ def plan_grid(
 
 def plan(shaker: Shaker, grid: Grid) -> dict[str, object]:
     """What a journal keeps, to tell that a resumed map is the same one."""
-    info = shaker.device.info
-    return asdict(grid) | {
-        "device": info.identity,
-        "slot_s": shaker.slot_s,
-        "sensor": info.reading.name,
-    }
+    identity, sensor = shaker.device.info.identity, shaker.device.info.reading.name
+    return asdict(grid) | {"device": identity, "slot_s": shaker.slot_s, "sensor": sensor}
 
 
 def map_regimes(shaker: Shaker, grid: Grid, journal: Journal) -> RegimeMap:
@@ -128,9 +112,8 @@ def map_regimes(shaker: Shaker, grid: Grid, journal: Journal) -> RegimeMap:
             journal.add((volts, direction), [point | {"session": name} for point in points])
             in_memory |= {} if session else {name: recording}
             advance(1)
-    return RegimeMap(
-        grid, [point for row in rows for point in journal.get(row)], journal.folder, in_memory
-    )
+    points = [point for row in rows for point in journal.get(row)]
+    return RegimeMap(grid, points, journal.folder, in_memory)
 
 
 def _sweep(
@@ -139,10 +122,8 @@ def _sweep(
     tones = [Tone(f, volts) for f in sorted(grid.frequencies_hz, reverse=direction == "down")]
     oscillator, pieces, spans = Oscillator(tones[0].frequency_hz, shaker.slot_s), [], []
     for tone in tones:
-        pieces += [
-            oscillator.glide(tone),
-            oscillator.steady(grid.settle_cycles / tone.frequency_hz),
-        ]
+        pieces.append(oscillator.glide(tone))
+        pieces.append(oscillator.steady(grid.settle_cycles / tone.frequency_hz))
         start = oscillator.slots
         pieces.append(oscillator.steady(grid.record_s(tone.frequency_hz)))
         spans.append((start, oscillator.slots))
@@ -150,10 +131,7 @@ def _sweep(
     notes = {"amplitude_v": volts, "direction": direction, "settle_cycles": grid.settle_cycles}
     recording = record(shaker.device, drive, [1.0], session=session, notes=notes)
     row = {"direction": direction, "clipped_in_row": recording.clipped}
-    sensor = shaker.device.info.reading.name
     return recording, [
-        respond(recording.states[start:stop, 0], tone, shaker.slot_s, sensor).summary()
-        | row
-        | {"record_from": start, "record_to": stop}
-        for tone, (start, stop) in zip(tones, spans, strict=True)
+        respond(recording, a, b, tone).summary() | row | {"record_from": a, "record_to": b}
+        for tone, (a, b) in zip(tones, spans, strict=True)
     ]

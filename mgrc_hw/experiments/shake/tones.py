@@ -37,18 +37,17 @@ class Shaker:
         if device.info.plant != "shaker" or limits.band_hz is None:
             raise BadInput(
                 f"{device.bench} is not a shaker with a band_hz. Use "
-                f"{option('bench', 'sim-shaker')}, or a "
-                'bench file with kind = "shaker".'
+                f'{option("bench", "sim-shaker")}, or a bench file with kind = "shaker".'
             )
         if others := overrides.keys() - {"slot_s"}:
             raise BadInput(f"Shaking takes only the setting slot_s, not {min(others)}.")
         self.device, self.band_hz = device, limits.band_hz
         self.slot_s = device.configure(gamma=1, **knob_values(overrides)).drive.slot_s
 
-    def highest_v(self, frequency_hz: float) -> float:
-        limits = self.device.info.limits
+    def highest_v(self, frequency_hz: float, spare: bool = False) -> float:
+        limits, share = self.device.info.limits, MARGIN if spare else 1
         slew_v = (limits.max_slew_v_per_s or math.inf) / (2 * math.pi * frequency_hz)
-        return min(limits.max_drive_v, math.sqrt(2) * (limits.max_rms_v or math.inf), slew_v)
+        return share * min(limits.max_drive_v, 2**0.5 * (limits.max_rms_v or math.inf), slew_v)
 
     def require(self, tone: Tone) -> None:
         """The guard would refuse these too, but only once they came up, and in terms of slots."""
@@ -130,9 +129,8 @@ class Request:
 
     def axes(self, shaker: Shaker) -> tuple[list[float] | None, list[float] | None]:
         if not self.to_the_limits:
-            self._require_both(
-                shaker, f", or add {option('map', True)} to span all that its limits allow"
-            )
+            otherwise = f", or add {option('map', True)} to span all that its limits allow"
+            self._require_both(shaker, otherwise)
         return self.frequencies_hz, self.amplitudes_v
 
     def tone(self, shaker: Shaker) -> Tone:
@@ -157,10 +155,8 @@ def parse_request(
     if hold not in (None, "chaos"):
         raise unknown(option("hold"), str(hold), ["chaos"])
     if request.is_map and (watch or hold):
-        raise BadInput(
-            f"{option('watch')} and {option('hold')} take one frequency and one amplitude, not a "
-            "map."
-        )
+        both = f"{option('watch')} and {option('hold')}"
+        raise BadInput(f"{both} take one frequency and one amplitude, not a map.")
     return request
 
 
@@ -172,11 +168,8 @@ def _values(keyword: str, given: Any) -> list[float] | None:
         values = np.array(given.split(":") if isinstance(given, str) else given, float, ndmin=1)
         if isinstance(given, str) and len(values) > 1:
             low, high, count = values
-            values = np.linspace(
-                low,
-                high,
-                int(count) if count in range(1, MAX_POINTS) and np.isfinite(low + high) else 0,
-            )
+            usable = count in range(1, MAX_POINTS) and np.isfinite(low + high)
+            values = np.linspace(low, high, int(count) if usable else 0)
         if values.ndim == 1 and len(values) and np.isfinite(values).all():
             return list(values.tolist())
     raise BadInput(

@@ -235,9 +235,8 @@ class Link:
                 if frame is None:
                     continue
                 # STOPPED counts slots where other answers echo the position.
-                if frame.kind == answer and (
-                    frame.position == position or answer == Message.STOPPED
-                ):
+                echoes = frame.position == position or answer == Message.STOPPED
+                if frame.kind == answer and echoes:
                     self._answered = True
                     return frame
                 if frame.kind == Message.STOPPED and frame.sequence == self.sequence and not repeat:

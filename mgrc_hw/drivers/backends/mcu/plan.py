@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mgrc_hw.device import Floats
 from mgrc_hw.drivers.backends.mcu import wire
-from mgrc_hw.drivers.backends.mcu.wire import MID_CODE, Identity
+from mgrc_hw.drivers.backends.mcu.wire import FRAME_BYTES, INPUTS_PER_FRAME, MID_CODE, Identity
 from mgrc_hw.errors import BadInput
 
 GAIN_ONE = 1 << 14
@@ -21,8 +21,6 @@ INT16_MAX = (1 << 15) - 1
 MAX_TICK_CYCLES = 0xFFFF
 MIN_LINE = 128
 MIN_QUEUE_BYTES = 96
-INPUTS_PER_FRAME = wire.MAX_PAYLOAD // 2
-FRAME_BYTES = wire.MAX_PAYLOAD + wire.OVERHEAD
 STOP_BYTES = wire.OVERHEAD + 2
 """Room that is kept in the board's queue: a STOP, the delimiter before it, and one free byte."""
 REPORT_LAG_SLOTS = 64

@@ -10,14 +10,8 @@ import numpy as np
 from mgrc_hw.device import Chunk, Floats
 from mgrc_hw.drivers.backends.mcu import wire
 from mgrc_hw.drivers.backends.mcu.link import POLL_S, Link, PortLost
-from mgrc_hw.drivers.backends.mcu.plan import (
-    INPUT_FIFO,
-    INPUTS_PER_FRAME,
-    QUEUED_S,
-    STOP_BYTES,
-    Plan,
-)
-from mgrc_hw.drivers.backends.mcu.wire import Frame, Message, Reason
+from mgrc_hw.drivers.backends.mcu.plan import INPUT_FIFO, QUEUED_S, STOP_BYTES, Plan
+from mgrc_hw.drivers.backends.mcu.wire import INPUTS_PER_FRAME, Frame, Message, Reason
 from mgrc_hw.errors import InstrumentFault
 
 HEARTBEAT_S = 0.1

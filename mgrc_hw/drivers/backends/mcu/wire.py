@@ -15,6 +15,7 @@ BAUD = 1_000_000
 MAX_PAYLOAD = 64
 OVERHEAD = 10
 """Bytes on the wire besides the payload: COBS code, header, CRC and delimiter."""
+FRAME_BYTES, INPUTS_PER_FRAME = MAX_PAYLOAD + OVERHEAD, MAX_PAYLOAD // 2
 DELIMITER = b"\0"
 MID_CODE = 2048
 INDEX_MODULUS = 1 << 32
@@ -117,12 +118,12 @@ class Parser:
         """The frames that `data` completes, with None for each damaged one."""
         *whole, partial = (self._partial + data).split(DELIMITER)
         # Anything longer is damaged already, and stays so when cut to this length.
-        self._partial = partial[: MAX_PAYLOAD + OVERHEAD]
+        self._partial = partial[:FRAME_BYTES]
         return [_decode(encoded) for encoded in whole if encoded]
 
 
 def _decode(encoded: bytes) -> Frame | None:
-    if not OVERHEAD - 1 <= len(encoded) < MAX_PAYLOAD + OVERHEAD:
+    if not OVERHEAD - 1 <= len(encoded) < FRAME_BYTES:
         return None
     try:
         body = cobs.decode(encoded)

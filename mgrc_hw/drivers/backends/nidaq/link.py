@@ -10,13 +10,7 @@ from typing import Any, Literal
 
 import grpc
 import nidaqmx
-from nidaqmx.errors import (
-    DaqError,
-    DaqNotFoundError,
-    DaqNotSupportedError,
-    DaqWarning,
-    RpcError,
-)
+from nidaqmx.errors import DaqError, DaqNotFoundError, DaqNotSupportedError, DaqWarning, RpcError
 from nidaqmx.system import Device, System
 
 from mgrc_hw.drivers.backends.nidaq import CardTable, device_of

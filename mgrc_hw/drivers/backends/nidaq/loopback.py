@@ -19,7 +19,7 @@ LEAST_CAUGHT = 1e-4
 """Of a step: a few codes, if the step spans the range."""
 GAIN_TOLERANCE = 0.02
 STALE = "A restarted task plays old or shifted samples."
-STALE_REMEDY = "A host-closed loop would be wrong on this card. Update NI-DAQmx, or use another."
+REPLACE = "A host-closed loop would be wrong on this card. Update NI-DAQmx, or use another."
 _NO_LOOPBACK = "Wire the output to a spare input as well, and name that in card.loopback."
 
 
@@ -153,7 +153,7 @@ def check_card(card: Card, rate_hz: float) -> list[Finding]:
             "restart",
             sampling.restarts,
             "A restarted task plays its new samples on time." if sampling.restarts else STALE,
-            STALE_REMEDY,
+            REPLACE,
         ),
         _parking(card, source),
         cut_off,

@@ -8,14 +8,8 @@ from itertools import islice
 import numpy as np
 
 from mgrc_hw.device import Event, Finding, Floats
+from mgrc_hw.drivers.backends.nidaq import loopback
 from mgrc_hw.drivers.backends.nidaq.card import LONGEST_TRANSFER, Card, transfer_samples
-from mgrc_hw.drivers.backends.nidaq.loopback import (
-    STALE,
-    STALE_REMEDY,
-    Sampling,
-    check_card,
-    find_sampling,
-)
 from mgrc_hw.drivers.player import PlayerInfo, Readings, ramp_down
 from mgrc_hw.errors import InstrumentFault
 
@@ -28,7 +22,7 @@ LEAST_PIECES = 4
 class DaqPlayer:
     def __init__(self, card: Card) -> None:
         self._card, self._table = card, card.table
-        self._samplings: dict[float, Sampling] = {}
+        self._samplings: dict[float, loopback.Sampling] = {}
         abilities, oversample = card.abilities, card.table.oversample
         buffered = card.table.buffer_s * abilities.max_rate_hz + LEAST_PIECES * LONGEST_TRANSFER
         self.info = PlayerInfo(
@@ -81,7 +75,7 @@ class DaqPlayer:
             yield burst
 
     def self_check(self) -> list[Finding]:
-        return check_card(self._card, self._rate_hz)
+        return loopback.check_card(self._card, self._rate_hz)
 
     def close(self) -> None:
         self._card.close()
@@ -138,8 +132,8 @@ class DaqPlayer:
         elif source is None:
             lag, how = 1, "as NI gives for one channel; there is no loopback to measure it on."
         else:
-            rate_hz = self._rate_hz
-            found = self._samplings.get(rate_hz) or find_sampling(self._card, source, rate_hz)
+            card, rate_hz = self._card, self._rate_hz
+            found = self._samplings.get(rate_hz) or loopback.find_sampling(card, source, rate_hz)
             if not found.echo.heard:
                 raise InstrumentFault(
                     f"{source.name} does not follow {self._table.output}, so the lag is unknown. "
@@ -147,7 +141,7 @@ class DaqPlayer:
                     "state card.lag_samples."
                 )
             if restarts and not found.restarts:
-                raise InstrumentFault(f"{STALE} The output is parked. {STALE_REMEDY}")
+                raise InstrumentFault(f"{loopback.STALE} The output is parked. {loopback.REPLACE}")
             self._samplings[rate_hz] = found
             lag, late, how = found.lag, found.late, f"measured on {source.name}. {found}".strip()
         return lag, late, (Event(0, "lag", f"Removed a lag of {lag} in samples, {how}"),)

@@ -50,9 +50,8 @@ def open_player(config: Config, undo: ExitStack) -> "ShotPlayer":
     scope_model, link = connect("scope", config.scope.address, SCOPES)
     scope = scope_model(link, config.scope)
     time_constant_s = getattr(config.rig, "time_constant_s", math.inf)
-    return ShotPlayer(
-        Shots(generator, scope, config.shots, config.limits.limits(), time_constant_s)
-    )
+    shots = Shots(generator, scope, config.shots, config.limits.limits(), time_constant_s)
+    return ShotPlayer(shots)
 
 
 class ShotPlayer:
@@ -192,7 +191,7 @@ def first_contact(shots: Shots) -> list[Finding]:
     )
     try:
         shot = shots.take(faint_pattern(shots))
-        return [memory, *_played(shot), *_at_rest(shots)]
+        return [memory, *_played(shot), _at_rest(shots)]
     except InstrumentFault as fault:
         return [memory, Finding.failed("test shot", fault)]
 
@@ -243,14 +242,12 @@ def _played(shot: Shot) -> list[Finding]:
     ]
 
 
-def _at_rest(shots: Shots) -> list[Finding]:
+def _at_rest(shots: Shots) -> Finding:
     drive = shots.resting_drive()
     parked_v = float(drive.volts.mean())
-    return [
-        Finding.judged(
-            "parking",
-            abs(parked_v) <= max(ZERO_CODES * drive.step_v, 0.01 * shots.limits.max_drive_v),
-            f"With the generator's output off, the drive rests at {1e3 * parked_v:+.1f} mV.",
-            "An output that is off is an open circuit. Put 10 kohm from the rig's input to ground.",
-        )
-    ]
+    return Finding.judged(
+        "parking",
+        abs(parked_v) <= max(ZERO_CODES * drive.step_v, 0.01 * shots.limits.max_drive_v),
+        f"With the generator's output off, the drive rests at {1e3 * parked_v:+.1f} mV.",
+        "An output that is off is an open circuit. Put 10 kohm from the rig's input to ground.",
+    )

@@ -140,11 +140,8 @@ class Scope(ABC):
             self.link.write(":CHAN1:DISP OFF")
 
     def _probes(self, trigger_channel: int | None) -> dict[int, float]:
-        table = self.table
-        probes = {
-            table.reading_channel: table.reading_probe,
-            table.drive_channel: table.drive_probe,
-        }
+        probes = {self.table.reading_channel: self.table.reading_probe}
+        probes[self.table.drive_channel] = self.table.drive_probe
         return probes | ({trigger_channel: 1.0} if trigger_channel else {})
 
     def _trigger_on(self, channel: int | None) -> None:

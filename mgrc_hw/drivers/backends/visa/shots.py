@@ -8,14 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgrc_hw.device import Floats, Limits
-from mgrc_hw.drivers.backends.visa import ShotsTable
-from mgrc_hw.drivers.backends.visa.alignment import (
-    MAX_DRIFT,
-    MAX_LATENCY_S,
-    Loopback,
-    align,
-    values_at,
-)
+from mgrc_hw.drivers.backends.visa import ShotsTable, alignment
+from mgrc_hw.drivers.backends.visa.alignment import MAX_DRIFT, MAX_LATENCY_S
 from mgrc_hw.drivers.backends.visa.generators import Generator
 from mgrc_hw.drivers.backends.visa.scope_models import Frame, Scope, Trace
 from mgrc_hw.drivers.player import ramp_down
@@ -44,7 +38,7 @@ class Shot:
     clipped: NDArray[np.bool_]
     step_v: float
     """One code of the reading's channel."""
-    loopback: Loopback
+    loopback: alignment.Loopback
     drive: Trace
 
 
@@ -92,11 +86,11 @@ class Shots:
             self.scope.capture(frame, self.generator.fire)
             self.park()
             drive = self._trace(table.drive_channel, frame)
-            loopback = align(drive, sent_v, self.slot_s)
+            loopback = alignment.align(drive, sent_v, self.slot_s)
             self._judge(loopback, sent_v, drive.step_v)
             reading = self._trace(table.reading_channel, frame)
         ends_s = loopback.timing.times_s(len(LEAD_V) + len(rise) + 1 + np.arange(len(volts)))
-        readings_v, clipped = values_at(reading, ends_s, self._fitted_samples(reading))
+        readings_v, clipped = alignment.values_at(reading, ends_s, self._fitted_samples(reading))
         return Shot(readings_v, clipped, reading.step_v, loopback, drive)
 
     def resting_drive(self) -> Trace:
@@ -164,7 +158,7 @@ class Shots:
             )
         return trace
 
-    def _judge(self, loopback: Loopback, sent_v: Floats, step_v: float) -> None:
+    def _judge(self, loopback: alignment.Loopback, sent_v: Floats, step_v: float) -> None:
         """Every shot checks the whole chain: load, byte order, levels, probe and timing."""
         spread_v, noise_v, timing = float(sent_v.std()), 2 * step_v, loopback.timing
         gain_error_v = abs(loopback.gain - 1) * spread_v
@@ -182,9 +176,8 @@ class Shots:
                 "terminator or a low input resistance as generator.load_ohms (or leave that out "
                 "if there is none), and a probe as scope.drive_probe."
             )
-        slip_s = abs(timing.latency_s) + max(abs(timing.drift) - MAX_DRIFT, 0) * (
-            len(sent_v) * self.slot_s
-        )
+        excess_drift = max(abs(timing.drift) - MAX_DRIFT, 0)
+        slip_s = abs(timing.latency_s) + excess_drift * len(sent_v) * self.slot_s
         if not (loopback.residual_v <= spread_v / 20 + noise_v and slip_s < self._margin_s / 2):
             raise InstrumentFault(
                 f"{where} differs from the drive that was sent by {loopback.residual_v:.2g} V RMS, "

@@ -1,4 +1,4 @@
-"""Linear memory and information processing capacity, after Dambre and others (2012).
+"""A reservoir's capacity (Dambre and others 2012), its ranks, and how well it repeats itself.
 
 The capacity for a function of past inputs is the r^2 with which a linear readout gives it. For
 functions that are orthonormal under the input's distribution, capacities add up to at most the
@@ -17,6 +17,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy import linalg, stats
+from scipy.spatial import KDTree
 
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
@@ -36,6 +37,10 @@ _VALUES_AT_ONCE = 4_000_000
 T = TypeVar("T")
 Term = tuple[int, ...]
 """A product of polynomials, as delays: (1, 1, 4) is P2(u[k-1]) * P1(u[k-4])."""
+RANK_TOLERANCE = 0.01
+"""A singular value counts if it is above this share of the kernel matrix's largest."""
+FORGOTTEN = 1e-3
+"""What is left of the past, as a share of the states' deviation, once it is washed out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,3 +189,71 @@ class _HeldOut:
             variance += held.var(axis=0) * len(held)
         norm = np.sqrt(np.abs(power) * variance)
         return np.divide(agreement, norm, out=np.zeros_like(norm), where=norm > 0).clip(-1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """After Legenstein and Maass (2007). A good reservoir has a high first and a low second."""
+
+    kernel: int
+    """The dimensions spanned by the states after unrelated inputs."""
+    generalisation: int
+    """The dimensions spanned after inputs that end alike."""
+    kernel_spectrum: Floats
+    generalisation_spectrum: Floats
+
+
+def ranks(unrelated: Floats, ending_alike: Floats) -> Ranks:
+    """Both are (streams, nodes): the state at the end of each stream."""
+    first, second = (linalg.svdvals(x - x.mean(axis=0)) for x in (unrelated, ending_alike))
+    first, second = first / (first[0] or 1), second / (first[0] or 1)
+    kernel, alike = (int(np.sum(spectrum > RANK_TOLERANCE)) for spectrum in (first, second))
+    # Streams that end alike are some of all streams, so only sampling error can span more.
+    return Ranks(kernel, min(alike, kernel), first, second)
+
+
+def ranks_of_record(inputs: Floats, states: Floats, tail: int) -> Ranks:
+    """The same from one record, whose inputs nobody chose to end alike.
+
+    Each state is compared with the one whose last `tail` inputs are nearest. The inputs are near,
+    not equal, so the states' linear response to what difference is left is taken out.
+    """
+    endings = np.lib.stride_tricks.sliding_window_view(inputs, tail)
+    states = states[tail - 1 :]
+    rows = np.unique(np.linspace(0, len(states) - 1, 5000).astype(int))
+    endings, states = endings[rows], states[rows]
+    pair = KDTree(endings).query(endings, 2)[1]
+    other = np.where(pair[:, 0] == np.arange(len(rows)), pair[:, 1], pair[:, 0])
+    step, change = endings - endings[other], states - states[other]
+    change -= step @ linalg.lstsq(step, change)[0]
+    return ranks(states, change / np.sqrt(2))
+
+
+@dataclass(frozen=True, eq=False)
+class Repeatability:
+    consistency: float
+    """The mean correlation of a node with itself in another repeat."""
+    snr_db: float
+    """Infinite if the repeats agree to rounding."""
+    washout_steps: int | None
+    """None if the repeats never come together."""
+    difference: Floats
+    """At each step, the RMS difference between repeats over the states' deviation."""
+
+
+def repeatability(repeats: Floats) -> Repeatability:
+    """`repeats` is (repeats, steps, nodes): one input, each time after a different past."""
+    late = repeats[:, repeats.shape[1] // 2 :]
+    total = late.var(axis=1).mean(axis=0)
+    noise = late.var(axis=0, ddof=1).mean(axis=0)
+    if not total.any():
+        return Repeatability(np.nan, np.nan, None, np.zeros(repeats.shape[1]))
+    consistency = float(np.mean(1 - noise[total > 0] / total[total > 0]).clip(0, 1))
+    share = noise.sum() / total.sum()
+    snr_db = np.inf if share < 1e-20 else 10 * np.log10(max(1 - share, 1e-3) / share)
+    difference = np.sqrt(repeats.var(axis=0, ddof=1).mean(axis=1) / total.mean())
+    floor = difference[len(difference) // 2 :]
+    apart = np.flatnonzero(difference > max(FORGOTTEN, floor.mean() + 5 * floor.std()))
+    washout = int(apart[-1]) + 1 if len(apart) else 0
+    settled = consistency > 0.9 and washout < len(difference) // 2
+    return Repeatability(consistency, float(snr_db), washout if settled else None, difference)
