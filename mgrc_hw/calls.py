@@ -118,6 +118,8 @@ def _digests(keyword: str, source: Any) -> Iterator[dict[str, str]]:
         digest = hashlib.sha256()
         parts = source.values() if isinstance(source, Mapping) else source if listed else [source]
         for part in parts:
+            if isinstance(part, list | tuple) and part and np.ndim(part[0]):  # Of unequal lengths.
+                part = np.concatenate([*map(np.ravel, part)])
             values = np.asarray(part, object) if isinstance(part, list) else np.asarray(part)
             digest.update(
                 repr(values.tolist()).encode() if values.dtype == object else values.tobytes()

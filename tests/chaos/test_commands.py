@@ -145,6 +145,9 @@ def test_labelled_arrays_train_the_network_as_their_files_do():
     first, second = (load_file(result.weights) for result in (stored, given))
     assert all(np.array_equal(first[name], second[name]) for name in first)
     assert given.held_out_files == [f"periodic[{Path(stored.held_out_files[0]).stem}]"]
+    tones[0][4000] += 0.01
+    changed = mg.train_cnn({"periodic": tones}, images=2, epochs=1)
+    assert changed.provenance["data"] != given.provenance["data"]
     for wrong in ({"periodic": tones[0]}, {"periodic": []}, tones):
         with pytest.raises(BadInput, match="lists of records"):
             mg.train_cnn(wrong)
