@@ -17,6 +17,7 @@ KEPT_SHARE = 0.1
 MOST_EXTREMA = 150
 SHORTEST_T = 2000.0
 """In time constants: the least length of a record, however short the delay."""
+FEWEST_SLOTS = 1000
 EXPONENT_DELAYS = (100, 2000)
 EXPONENT_PANELS = 1_000_000
 """The work that an exponent gets, within `EXPONENT_DELAYS`."""
@@ -57,7 +58,7 @@ def exponents(device: GuardedDevice, inputs: Floats, mask: Floats, seed: int) ->
 
 
 def _steps(settings: Settings, delays: float, nodes: int) -> int:
-    slots = max(delays * settings["delay"], SHORTEST_T / settings["theta"])
+    slots = max(delays * settings["delay"], SHORTEST_T / settings["theta"], FEWEST_SLOTS)
     return max(10, math.ceil(slots / nodes))
 
 

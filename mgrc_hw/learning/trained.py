@@ -114,8 +114,11 @@ class Probe:
     def require_unchanged(self, reservoir: Reservoir, model: Fitted, outputs: Floats) -> None:
         """`outputs` are those of a stream that starts with the probe."""
         change, limit = _rms(outputs[self.rows] - self.outputs), self.tolerance
-        if limit < change <= self.unproven_tolerance:
-            again = apply(model.readout, reservoir.features(self.stream))
+        # A chaotic simulation magnifies its rounding, which differs between releases and machines.
+        exact = not reservoir.physical and "ideal readings" in model.state.get("hardware", "")
+        if limit < change and (exact or change <= self.unproven_tolerance):
+            nudged = replace(self.stream, inputs=self.stream.inputs * (1 + 1e-13))
+            again = apply(model.readout, reservoir.features(nudged))
             limit = max(limit, NOISE_MARGIN * _rms((again - outputs[: len(again)])[self.rows]))
         if change > limit:
             raise BadInput(
@@ -238,6 +241,7 @@ def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         stream["measured"] = np.empty((0, len(old["state_names"])))
         probe = {"rows": np.arange(0), "outputs": np.empty((0, 1)), "tolerance": np.inf}
     if old["setup"]:
+        old["setup"]["requested"]["even"] = 1  # How a simulator was integrated then.
         error = np.sqrt(probe["outputs"].var(axis=0).mean()) * old["readout"].validation_nrmse_
         probe["unproven_tolerance"] = probe["tolerance"]
         probe["tolerance"] = min(probe["tolerance"], HARMLESS * error)

@@ -67,6 +67,7 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """Draw the mask. Nothing is learnt from the inputs but their shape."""
         rows, channels = validate_data(self, X).shape
         self.shortest_call_ = shortest_call(WASHOUT, rows)
+        self.even_ = False  # A model of 0.2.0 lacks this, and keeps its integration.
         self.mask_ = np.atleast_2d(
             make_mask(self.nodes, self.mask, seed=self.seed, channels=channels)
         )
@@ -81,9 +82,8 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """A function like `transform` that starts from rest, and goes on from its previous call."""
         check_is_fitted(self)
         delay = self.nodes if self.delay is None else self.delay
-        loop = Loop(
-            LoopParameters(self.eta, self.gamma, self.bias, self._curve(), self.theta, delay)
-        )
+        knobs = self.eta, self.gamma, self.bias, self._curve(), self.theta, delay
+        loop = Loop(LoopParameters(*knobs, even=getattr(self, "even_", True)))
 
         def step(X: ArrayLike) -> Floats:
             inputs = validate_data(self, X, reset=False, dtype=np.float64, order="C", copy=True)

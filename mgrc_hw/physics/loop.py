@@ -12,8 +12,8 @@ import numpy as np
 
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
-from mgrc_hw.physics.collocation import Scheme, continuous_scheme, held_scheme
-from mgrc_hw.physics.loop_kernel import BLOCK, advance, masked_drive
+from mgrc_hw.physics.collocation import Scheme, even_scheme, gauss_scheme, held_scheme
+from mgrc_hw.physics.loop_kernel import advance, masked_drive, memory_for, normal
 from mgrc_hw.physics.nonlinearity import Nonlinearity
 
 REST = 1e-6
@@ -37,6 +37,9 @@ class LoopParameters:
     """How many times finer than the default to integrate."""
     feedback: float = 1.0
     """The share of the delayed state that reaches the node. At 0 the loop is open."""
+    even: bool = False
+    """Integrate on evenly spaced points, as releases up to 0.2.0 did. A readout with large weights
+    magnifies even the integration's error, so a model must keep the scheme that it learnt on."""
 
     @classmethod
     def of(cls, settings: Mapping[str, float], node: Nonlinearity) -> Self:
@@ -68,20 +71,31 @@ class LoopParameters:
         return float(self.eta * self.feedback)
 
     @property
-    def panels(self) -> int:
-        """Integration panels in a slot. They shrink as the loop's steepest slope grows."""
-        if self.hold:
-            return 1
-        slope = abs(self.gain) * self.node.steepest
-        # Past a slope of 1.6 the loop also amplifies each error, hence the steep power.
-        width = 0.25 / min(max(1.0, slope / 1.6) ** 3, 12.0) / self.refine
-        return math.ceil(max(self.theta / width, 1 / self.delay) - 1e-9)
+    def parts(self) -> int:
+        """A slot that is longer than the delay is played as this many shorter ones."""
+        return 1 if self.hold else math.ceil(1 / self.delay - 1e-9)
 
     @property
-    def scheme(self) -> Scheme:
+    def panels(self) -> int:
+        """The most that a slot is cut into. They shrink as the loop's steepest slope grows."""
+        if self.hold:
+            return 1
+        # Past a slope of 1.6 the loop also amplifies each error, hence the steep power.
+        density = 4 * min(max(1.0, abs(self.gain) * self.node.steepest / 1.6) ** 3, 12.0)
+        return self.parts * math.ceil(self.theta / self.parts * density * self.refine - 1e-9)
+
+    def scheme(self, quantised: bool = False) -> Scheme:
+        """The densities are fitted so that states are within 1e-3, wherever the loop forgets."""
         if self.hold:
             return held_scheme(self.theta, max(1, round(self.delay)))
-        return continuous_scheme(self.theta / self.panels, self.delay * self.panels)
+        # A high order is lost on the steps of a converter and on corners, which need many points.
+        if self.even or quantised or self.delay % 1 or not self.node.smooth:
+            theta, panels = self.theta / self.parts, self.panels // self.parts
+            return even_scheme(theta, panels, self.delay * self.parts)
+        density = min(max(0.55 * abs(self.gain * self.node.steepest) ** 2.3, 0.5), 24)
+        needed = self.theta * density * self.refine
+        points = 2 if needed <= 0.46 and self.theta * self.refine <= 0.25 else 3
+        return gauss_scheme(self.theta, math.ceil(needed + 0.35), points, int(self.delay))
 
 
 @dataclass(frozen=True)
@@ -109,11 +123,9 @@ class Loop:
         """How many readings of the last `run` were at the end of the ADC's range."""
         self._converters = converters or Converters()
         self._rng = rng or np.random.default_rng(0)
-        self._panels = parameters.panels
-        self._scheme = parameters.scheme
-        self._cursor = max(back for _, back in self._scheme.sources)
-        self._history = np.full((len(self._scheme.decay), 2 * self._cursor + BLOCK), REST)
-        self._node = REST
+        self._scheme = parameters.scheme(self._converters != Converters())
+        self._memory = memory_for(self._scheme, REST)
+        self._cursor = self._memory.reach
 
     def run(self, inputs: Floats, mask: Floats) -> Floats:
         """(steps, nodes) states for (steps, channels) inputs and a (channels, nodes) mask."""
@@ -125,15 +137,18 @@ class Loop:
     def play(self, drive: Floats) -> Floats:
         """Overwrite `drive`, which is gamma * J + bias for each slot, with x at the slots' ends."""
         converters, eta = self._converters, float(self.parameters.eta)
-        noise = self._rng.normal(0, converters.noise, len(drive)) if converters.noise else drive[:0]
-        self._node, self._cursor, self.clipped = advance(
+        noise = (
+            normal(self._rng, float(converters.noise), len(drive))
+            if converters.noise
+            else drive[:0]
+        )
+        self._cursor, self.clipped = advance(
             drive,
             noise,
-            self._history,
+            self._memory,
             self._cursor,
-            self._node,
-            self._panels,
-            *self._scheme,
+            self.parameters.parts,
+            self._scheme,
             eta,
             self.parameters.gain,
             self.parameters.node.curve,

@@ -1,24 +1,58 @@
 """The inner loops of `physics.loop`.
 
-For one delay period ahead the forcing is already known. So every stage runs over a block of
-panels at once, which vectorises, and only the low-pass's multiply-add is left in sequence.
-Indices are unsigned, since Numba's test for negative ones would prevent that.
-
-Keep the order of the arithmetic. A chaotic loop magnifies one different rounding, and would no
-longer give the states that a seed gave in an earlier release, or that a saved model expects.
+For one delay period ahead the forcing is already known, so up to `LANES` slots are taken at once.
+Spare lanes work on stale values, and are thrown away. A slot gets the same arithmetic in every
+lane, so states do not depend on how a stream is cut.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
-from numba import uintp
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.compiler import inlined, kernel
-from mgrc_hw.physics.nonlinearity import Curve, saturate, saturated_at_8
+from mgrc_hw.physics.collocation import Scheme
+from mgrc_hw.physics.compiler import LANES, borrowing, clamp, kernel, load, rint, shifted, store
+from mgrc_hw.physics.nonlinearity import Curve, value_and_slope
 
-BLOCK = 512
-"""Panels at once: few enough for the work arrays to stay in the first-level cache."""
+LINE = 8
+"""Numbers in a cache line."""
+ROOM = 4096
+"""Readings that the history takes in before it is moved back to its start."""
+Adc = tuple[float, float, float]
+"""Its step, the step's inverse, and its limit. A step of 0 reads exactly."""
 
-Rows = tuple[tuple[float, ...], ...]
+
+class Memory(NamedTuple):
+    """What a loop carries from one run of slots to the next, and its room to work."""
+
+    history: Floats
+    """[row, slot]: readings of the node, x / eta."""
+    forcing: Floats
+    """[forcing, lane], with two to spare."""
+    sums: Floats
+    """Each stage of the low-pass, for the last `LANES` slots. The second halves are scratch."""
+    reach: int
+    """How many slots of history are kept."""
+    stride: int
+    """How many slots can be taken at once."""
+
+
+def memory_for(scheme: Scheme, start: float) -> Memory:
+    """For a node that has stood at `start`."""
+    backs, rows = scheme.sources[:, 1], len(scheme.steps) + 1
+    reach = -(-int(backs.max()) // LANES) * LANES
+    # An odd number of cache lines, or the rows would compete for the same places in the cache.
+    length = reach + max(reach, ROOM // rows // LANES * LANES) + LINE
+    sums = _aligned(6, 2 * LANES, start)
+    sums[:5] *= 1 - scheme.decay ** np.c_[[1, 2, 4, 8, 16]]
+    forcing = _aligned(len(backs) + 2, LANES, 0.0)
+    return Memory(_aligned(rows, length, start), forcing, sums, reach, min(int(backs.min()), LANES))
+
+
+def _aligned(rows: int, length: int, value: float) -> Floats:
+    """Vectors that straddle two cache lines are several times slower to store."""
+    room = np.full(rows * length + LINE, value)
+    return room[-room.ctypes.data // room.itemsize % LINE :][: rows * length].reshape(rows, length)
 
 
 @kernel
@@ -37,154 +71,137 @@ def masked_drive(inputs: Floats, mask: Floats, gamma: float, bias: float) -> Flo
 
 
 @kernel
+def normal(rng: np.random.Generator, deviation: float, count: int) -> Floats:
+    """The numbers that `rng.normal` gives, three times as fast."""
+    values = np.empty(count)
+    for i in range(count):
+        values[i] = deviation * rng.standard_normal()
+    return values
+
+
+@kernel
 def advance(
     slots: Floats,
     noise: Floats,
-    history: Floats,
+    memory: Memory,
     cursor: int,
-    node: float,
-    panels: int,
-    decay: tuple[float, ...],
-    response: Rows,
-    sources: tuple[tuple[int, int], ...],
-    blend: Rows,
+    parts: int,
+    scheme: Scheme,
     eta: float,
     gain: float,
     curve: Curve,
     converters: tuple[float, float, float],
-) -> tuple[float, int, int]:
-    """Replace each slot's drive by its last state. Return the node, the cursor and the clips.
+) -> tuple[int, int]:
+    """Replace each slot's drive by its last state. Return the history's cursor and the clips.
 
-    `history[point, panel]` holds readings of the node, x / eta, up to panel `cursor`.
+    Where the delay is shorter than a slot, the scheme is for one of its equal `parts`.
     """
-    points, last = len(decay), len(decay) - 1
     dac_step, adc_step, adc_limit = converters
-    reach, block = sources[0][1], min(BLOCK, sources[last][1])
-    forcing, spread = np.empty(points * BLOCK), np.empty(BLOCK)
-    clipped = 0
-    for first in range(0, len(slots) * panels, block):
-        count = min(block, len(slots) * panels - first)
-        if cursor + count > history.shape[1]:
-            _rewind(history, cursor, reach)
-            cursor = reach
-        _spread(slots, first, panels, spread, count)
-        _force(forcing, count, spread, history, cursor, sources, blend, gain, curve, dac_step)
-        for i in range(count):
-            history[0, uintp(cursor + i)] = node
-            node = decay[last] * node + _response(response[last], forcing, count, i)
-            history[last, uintp(cursor + i)] = node
-        for k in range(1, last):
-            share, weights = decay[k], response[k]
-            for i in range(count):
-                now = uintp(cursor + i)
-                history[k, now] = share * history[0, now] + _response(weights, forcing, count, i)
-        if adc_step or len(noise):
-            if len(noise):
-                _spread(noise, first, panels, spread, count)
-            _measure(history, cursor, count, spread, len(noise) > 0, adc_step, adc_limit)
-        clipped += _collect(slots, first, panels, history, cursor, count, eta, adc_limit)
+    per_step, adc, clipped = 1 / dac_step, (adc_step, 1 / adc_step, adc_limit), 0
+    for part in range(0, len(slots) * parts, memory.stride):
+        first = part // parts if parts > 1 else part
+        count = min(memory.stride, len(slots) * parts - part)
+        cursor, drive = make_room(memory, cursor), within(slots, first, count, memory)
+        push = 0 * drive
+        for k in range(len(scheme.sources)):
+            u = gain * delayed(memory, cursor, scheme, k) + drive
+            value = value_and_slope(rint(u * per_step) * dac_step if dac_step else u, curve)[0]
+            store(memory.forcing, k * LANES, value)
+            push = push + scheme.whole[k] * value
+        error = within(noise, first, count, memory) if len(noise) else 0 * drive
+        reading = respond(memory, cursor, count, scheme, push, error, adc)
         cursor += count
-    return node, cursor, clipped
+        if parts > 1 and (part + 1) % parts:
+            continue
+        store(memory.forcing, 0, reading)
+        if adc_step:
+            for i in range(count):
+                clipped += abs(memory.forcing[0, i]) >= adc_limit
+        if count == LANES:
+            store(slots, first, eta * reading)
+        else:
+            for i in range(count):
+                slots[first + i] = eta * memory.forcing[0, i]
+    return cursor, clipped
 
 
-@inlined
-def _rewind(history: Floats, cursor: int, reach: int) -> None:
-    for k in range(len(history)):
-        for i in range(reach):
-            history[k, i] = history[k, uintp(cursor - reach + i)]
+@borrowing
+def make_room(memory: Memory, cursor: int) -> int:
+    """Where in the history the next slots go."""
+    history, reach, length = memory.history, memory.reach, memory.history.shape[1]
+    if cursor + LANES <= length:
+        return cursor
+    for row in range(0, history.size, length):
+        for at in range(row, row + reach, LANES):
+            store(history, at, load(history, at + cursor - reach))
+    return reach
 
 
-@inlined
-def _spread(by_slot: Floats, first: int, panels: int, by_panel: Floats, count: int) -> None:
-    if panels == 1:
-        for i in range(count):
-            by_panel[i] = by_slot[uintp(first + i)]
-    else:
-        for offset in range(min(panels, count)):
-            slot = uintp((first + offset) // panels)
-            for i in range(offset, count, panels):
-                by_panel[uintp(i)] = by_slot[slot]
-                slot += uintp(1)
+@borrowing
+def within(values: Floats, first: int, count: int, memory: Memory) -> Any:
+    """`load`, which never reads past the end."""
+    if first + LANES <= len(values):
+        return load(values, first)
+    for i in range(count):
+        memory.sums[0, LANES + i] = values[first + i]
+    return load(memory.sums, LANES)
 
 
-@inlined
-def _force(
-    forcing: Floats,
-    count: int,
-    drive: Floats,
-    history: Floats,
-    cursor: int,
-    sources: tuple[tuple[int, int], ...],
-    blend: Rows,
-    gain: float,
-    curve: Curve,
-    dac_step: float,
-) -> None:
-    """f of the delayed state and the drive, at each point of each panel."""
-    points = len(sources)
-    in_one_pass = curve.p == 8 and points <= 3 and not dac_step  # The usual case.
-    for k in range(points):
-        row, weights = uintp(sources[k][0]), blend[k]
-        for i in range(count):
-            then = uintp(cursor - sources[k][1] + i)
-            reading = history[row, then]
-            if points > 3:  # Only a split panel has to interpolate.
-                reading = (
-                    weights[0] * reading
-                    + weights[1] * history[row + uintp(1), then]
-                    + weights[2] * history[row + uintp(2), then]
-                )
-            u = gain * reading + drive[i]
-            forcing[uintp(k * count + i)] = saturated_at_8(u) if in_one_pass else u
-    if dac_step:
-        for i in range(points * count):
-            forcing[i] = np.rint(forcing[i] / dac_step) * dac_step
-    if not in_one_pass:
-        saturate(forcing, points * count, curve)
+@borrowing
+def delayed(memory: Memory, cursor: int, scheme: Scheme, k: int) -> Any:
+    """The readings that come back to forcing `k`."""
+    history, blend, length = memory.history, scheme.blend, memory.history.shape[1]
+    at = scheme.sources[k, 0] * length + cursor - scheme.sources[k, 1]
+    if not len(blend):
+        return load(history, at)
+    total = blend[k, 0] * load(history, at) + blend[k, 1] * load(history, at + length)
+    return total + blend[k, 2] * load(history, at + 2 * length)
 
 
-@inlined
-def _response(weights: tuple[float, ...], forcing: Floats, count: int, i: int) -> float:
-    total = 0.0
-    for j in range(len(weights)):
-        total += weights[j] * forcing[uintp(j * count + i)]
-    return total
+@borrowing
+def respond(
+    memory: Memory, cursor: int, count: int, scheme: Scheme, push: Any, error: Any, adc: Adc
+) -> Any:
+    """Write the slots' history, and return the readings at their ends.
+
+    The low-pass is end[n] = decay * end[n - 1] + push[n]. Summing the pushes of 2, 4 and up to 32
+    slots gives each end from the one 32 slots before, so that no lane waits for another.
+    """
+    history, forcing, sums, steps = memory.history, memory.forcing, memory.sums, scheme.steps
+    a = scheme.decay
+    a2 = a * a
+    a4 = a2 * a2
+    a8 = a4 * a4
+    a16 = a8 * a8
+    push = push + a * shifted(_exchange(sums, 0, push, count), push, 1)
+    push = push + a2 * shifted(_exchange(sums, 1, push, count), push, 2)
+    push = push + a4 * shifted(_exchange(sums, 2, push, count), push, 4)
+    push = push + a8 * shifted(_exchange(sums, 3, push, count), push, 8)
+    push = push + a16 * shifted(_exchange(sums, 4, push, count), push, 16)
+    end = push + a16 * a16 * load(sums, 5 * 2 * LANES)
+    x = shifted(_exchange(sums, 5, end, count), end, 1)
+    store(history, cursor, _read(x + error, adc))
+    for row in range(len(steps)):
+        at = scheme.firsts[row] * LANES
+        added = steps[row, 1] * load(forcing, at) + steps[row, 2] * load(forcing, at + LANES)
+        x = steps[row, 0] * x + (added + steps[row, 3] * load(forcing, at + 2 * LANES))
+        store(history, (row + 1) * history.shape[1] + cursor, _read(x + error, adc))
+    return _read(end + error, adc)
 
 
-@inlined
-def _measure(
-    history: Floats, cursor: int, count: int, noise: Floats, noisy: bool, step: float, limit: float
-) -> None:
-    for k in range(len(history)):
-        for i in range(count):
-            value = history[k, uintp(cursor + i)] + (noise[i] if noisy else 0.0)
-            if step:
-                value = min(max(np.rint(value / step) * step, -limit), limit)
-            history[k, uintp(cursor + i)] = value
+@borrowing
+def _exchange(sums: Floats, stage: int, new: Any, count: int) -> Any:
+    """Move a stage's last `LANES` slots on by the first `count` of `new`. Return the old ones."""
+    at = stage * 2 * LANES
+    old = load(sums, at)
+    if count < LANES:
+        store(sums, at + LANES, new)
+        new = load(sums, at + count)
+    store(sums, at, new)
+    return old
 
 
-@inlined
-def _collect(
-    slots: Floats,
-    first: int,
-    panels: int,
-    history: Floats,
-    cursor: int,
-    count: int,
-    eta: float,
-    limit: float,
-) -> int:
-    last, clipped = uintp(len(history) - 1), 0
-    if panels == 1:
-        for i in range(count):
-            reading = history[last, uintp(cursor + i)]
-            slots[uintp(first + i)] = eta * reading
-            clipped += abs(reading) >= limit
-    else:
-        slot, phase = divmod(first, panels)
-        for i in range(panels - 1 - phase, count, panels):
-            reading = history[last, uintp(cursor + i)]
-            slots[uintp(slot)] = eta * reading
-            clipped += abs(reading) >= limit
-            slot += 1
-    return clipped
+@borrowing
+def _read(value: Any, adc: Adc) -> Any:
+    step, per_step, limit = adc
+    return clamp(rint(value * per_step) * step, -limit, limit) if step else value

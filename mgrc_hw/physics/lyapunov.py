@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.physics.compiler import inlined, kernel
+from mgrc_hw.physics.collocation import Scheme
+from mgrc_hw.physics.compiler import LANES, kernel, store
 from mgrc_hw.physics.loop import REST, LoopParameters
-from mgrc_hw.physics.loop_kernel import Rows
+from mgrc_hw.physics.loop_kernel import Memory, delayed, make_room, memory_for, respond, within
 from mgrc_hw.physics.nonlinearity import Curve, value_and_slope
 
 SETTLING_SHARE = 0.25
@@ -33,66 +34,46 @@ class Exponent:
 def lyapunov_exponent(loop: LoopParameters, drive: Floats) -> Exponent:
     """For a loop that starts from rest. `drive` is gamma * J + bias in each slot.
 
-    It should last for a hundred delays or more.
+    It should last for a hundred delays or more, and for a thousand slots.
     """
     if loop.gain == 0:
         return Exponent(-1.0, 0.0)
-    scheme = loop.scheme
-    reach = max(back for _, back in scheme.sources)
-    stretch = _stretch(drive, loop.panels, reach, *scheme, loop.gain, loop.node.curve)
-    rates = stretch[int(SETTLING_SHARE * len(stretch)) :] / (reach * loop.theta / loop.panels)
+    scheme = loop.scheme()
+    x, delta = memory_for(scheme, REST), memory_for(scheme, 1.0)
+    stretch = _stretch(np.repeat(drive, loop.parts), x, delta, scheme, loop.gain, loop.node.curve)
+    rates = stretch[int(SETTLING_SHARE * len(stretch)) :] / (x.reach * loop.theta / loop.parts)
     batches = [part.mean() for part in np.array_split(rates, BATCHES)]
     return Exponent(float(rates.mean()), float(np.std(batches, ddof=1) / np.sqrt(BATCHES)))
 
 
 @kernel
 def _stretch(
-    drive: Floats,
-    panels: int,
-    reach: int,
-    decay: tuple[float, ...],
-    response: Rows,
-    sources: tuple[tuple[int, int], ...],
-    blend: Rows,
-    gain: float,
-    curve: Curve,
+    drive: Floats, x: Memory, delta: Memory, scheme: Scheme, gain: float, curve: Curve
 ) -> Floats:
-    """The logarithm of delta's growth in each round of `reach` panels, which is one delay."""
-    points = len(decay)
-    # The round before and this one. Two spare points let an unsplit panel blend three.
-    x, delta = np.full((2 * reach, points + 2), REST), np.ones((2 * reach, points + 2))
-    forcing, tangent = np.empty(points), np.empty(points)
-    stretch = np.empty(len(drive) * panels // reach)
+    """The logarithm of delta's growth in each lap of the history, which is a delay or more."""
+    reach, exactly = x.reach, (0.0, 0.0, 0.0)
+    stretch, cursor = np.empty(len(drive) // reach), reach
     for lap in range(len(stretch)):
-        for now in range(reach, 2 * reach):
-            level = drive[((lap - 1) * reach + now) // panels]
-            for k in range(points):
-                first, then = sources[k][0], now - sources[k][1]
-                u, change = level, 0.0
-                for j in range(3):
-                    weight = blend[k][j] if points > 3 else 1.0 * (j == 0)
-                    u += weight * gain * x[then, first + j]
-                    change += weight * delta[then, first + j]
-                forcing[k], slope = value_and_slope(u, curve)
-                tangent[k] = gain * slope * change
-            for k in range(points):
-                x[now, k] = decay[k] * x[now - 1, points - 1]
-                delta[now, k] = decay[k] * delta[now - 1, points - 1]
-                for j in range(points):
-                    x[now, k] += response[k][j] * forcing[j]
-                    delta[now, k] += response[k][j] * tangent[j]
-        stretch[lap] = np.log(_start_round(x, delta, reach, points))
+        for first in range(0, reach, x.stride):
+            count = min(x.stride, reach - first)
+            make_room(delta, cursor)
+            cursor, level = make_room(x, cursor), within(drive, lap * reach + first, count, x)
+            push = tangent = none = 0 * level
+            for k in range(len(scheme.sources)):
+                value, slope = value_and_slope(gain * delayed(x, cursor, scheme, k) + level, curve)
+                change = gain * slope * delayed(delta, cursor, scheme, k)
+                store(x.forcing, k * LANES, value)
+                store(delta.forcing, k * LANES, change)
+                push, tangent = push + scheme.whole[k] * value, tangent + scheme.whole[k] * change
+            respond(x, cursor, count, scheme, push, none, exactly)
+            respond(delta, cursor, count, scheme, tangent, none, exactly)
+            cursor += count
+        size = 1e-300
+        for slot in range(cursor - reach, cursor):
+            size = max(size, abs(delta.history[0, slot]))
+        for kept in (delta.history[:, cursor - reach : cursor], delta.sums[:, :LANES]):
+            for row in range(len(kept)):
+                for i in range(kept.shape[1]):
+                    kept[row, i] /= size
+        stretch[lap] = np.log(size)
     return stretch
-
-
-@inlined
-def _start_round(x: Floats, delta: Floats, reach: int, points: int) -> float:
-    """Make the last round the history, with delta scaled back to 1. Return the size that it had."""
-    size = 1e-300
-    for panel in range(reach):
-        size = max(size, abs(delta[reach + panel, points - 1]))
-    for panel in range(reach):
-        for k in range(points):
-            x[panel, k] = x[reach + panel, k]
-            delta[panel, k] = delta[reach + panel, k] / size
-    return size

@@ -10,18 +10,31 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import ArrayLike
 
 from mgrc_hw import plugins
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
-from mgrc_hw.physics.compiler import exact, inlined, kernel
+from mgrc_hw.physics.compiler import (
+    LANES,
+    bits,
+    borrowing,
+    clamp,
+    fabs,
+    floor,
+    four_from,
+    from_bits,
+    kernel,
+    load,
+    rint,
+    store,
+)
 
 MIN_P, MAX_P = 1.0, 31.0
 MIN_ROWS, MAX_ROWS = 4, 100_000
 FEWEST_PIECES, MOST_PIECES = 1 << 8, 1 << 16
+CORNER = 0.08
+"""The least sudden change of slope that counts as one."""
 TABULATION_ERROR = 1e-7
 """As a share of the peak. Pieces are halved until they are this good, or are `MOST_PIECES`."""
 _CUBIC_THROUGH = np.linalg.inv(np.vander(np.linspace(0, 1, 4), increasing=True)).T
@@ -32,7 +45,8 @@ class Curve(NamedTuple):
 
     p: float = 0.0
     pieces: Floats = np.empty((0, 4))
-    """Cubics in the place within a piece, from 0 to 1. The constant term is first."""
+    """Cubics in the place within a piece, from 0 to 1, with the constant term first. The first and
+    the last piece lie beyond the span."""
     start: float = 0.0
     pieces_per_unit: float = 0.0
     periodic: bool = False
@@ -91,6 +105,15 @@ class Nonlinearity:
         return float(np.abs((self(u) - self(0.0)) / u).max())
 
     @cached_property
+    def smooth(self) -> bool:
+        """Whether it has no corners, nor a measurement's noise, that look like them."""
+        if not len(self.curve.pieces):
+            return True
+        u, step = self._samples[::8], 0.025
+        third = np.diff([self(u + step * k) for k in (-1.5, -0.5, 0.5, 1.5)], 3, axis=0)
+        return bool(np.abs(third).max() / step < CORNER)
+
+    @cached_property
     def curve(self) -> Curve:
         """For `saturate` and `value_and_slope`."""
         if self.p or self.function is np.positive:
@@ -110,7 +133,10 @@ class Nonlinearity:
                     "Give it a span within which it is."
                 )
             thirds = np.lib.stride_tricks.sliding_window_view(f[: 6 * count + 1 : 2], 4)[::3]
-            curve = Curve(0.0, thirds @ _CUBIC_THROUGH, low, count / (high - low), self.periodic)
+            pieces = thirds @ _CUBIC_THROUGH
+            beyond = pieces[0] if self.periodic else [f[6 * count], 0, 0, 0]
+            pieces = np.vstack([[f[0], 0, 0, 0], pieces, beyond])
+            curve = Curve(0.0, pieces, low, count / (high - low), self.periodic)
             saturate(u, len(u), curve)
             if np.abs(u - f).max() <= TABULATION_ERROR * np.abs(f).max() or count == MOST_PIECES:
                 return curve
@@ -118,7 +144,7 @@ class Nonlinearity:
 
     @property
     def _samples(self) -> Floats:
-        return np.r_[np.linspace(*self.span, 16 * len(self.curve.pieces) + 1), self.knots]
+        return np.r_[np.linspace(*self.span, 16 * len(self.curve.pieces)), self.knots]
 
 
 @lru_cache(maxsize=64)
@@ -193,25 +219,10 @@ def _evaluated(curve: Curve, u: Floats) -> Floats:
 @kernel
 def saturate(values: Floats, count: int, curve: Curve) -> None:
     """Replace the first `count` values by f of them."""
-    p, whole = curve.p, int(curve.p)
-    if len(curve.pieces):
-        for i in range(count):
-            values[i] = _looked_up(values[i], curve)[0]
-    elif whole != p:
-        for i in range(count):
-            values[i] /= 1.0 + _real_power(abs(values[i]), p)
-    elif whole:
-        for i in range(count):
-            values[i] /= 1.0 + _whole_power(abs(values[i]), whole)
-
-
-@inlined
-def value_and_slope(u: float, curve: Curve) -> tuple[float, float]:
-    """f(u) and df/du, inside a kernel."""
-    if len(curve.pieces):
-        return _looked_up(u, curve)
-    damping = 1 / (1 + _real_power(abs(u), curve.p)) if curve.p else 1.0
-    return u * damping, damping * (1 - curve.p * (1 - damping))
+    for i in range(0, count - LANES + 1, LANES):
+        store(values, i, value_and_slope(load(values, i), curve)[0])
+    for i in range(count - count % LANES, count):
+        values[i] = value_and_slope(values[i], curve)[0]
 
 
 @kernel
@@ -220,46 +231,34 @@ def _differentiate(values: Floats, curve: Curve) -> None:
         values[i] = value_and_slope(values[i], curve)[1]
 
 
-@inlined
-def _looked_up(u: float, curve: Curve) -> tuple[float, float]:
-    pieces, count = curve.pieces, len(curve.pieces)
-    free = (u - curve.start) * curve.pieces_per_unit
-    if curve.periodic:
-        free -= count * np.floor(free / count)
-    place = min(free, count) if free > 0 else 0.0  # NaN, too, stays within the table.
-    at = min(int(place), count - 1)
-    t, b, c, d = place - at, pieces[at, 1], pieces[at, 2], pieces[at, 3]
-    slope = (b + t * (2 * c + 3 * t * d)) * curve.pieces_per_unit
-    return pieces[at, 0] + t * (b + t * (c + t * d)), slope if place == free else 0.0
+@borrowing
+def value_and_slope(u: Any, curve: Curve) -> tuple[Any, Any]:
+    """f(u) and df/du inside a kernel, for a number or for lanes. An unused slope costs nothing."""
+    p, count = curve.p, len(curve.pieces) - 2
+    if count > 0:
+        place = (u - curve.start) * curve.pieces_per_unit
+        if curve.periodic:
+            place = place - count * floor(place * (1 / count))
+        place = clamp(place, -1.0, count)
+        t = place - floor(place)
+        a, b, c, d = four_from(curve.pieces, (_whole(floor(place)) + 1) << 2)
+        return a + t * (b + t * (c + t * d)), (b + t * (2 * c + 3 * t * d)) * curve.pieces_per_unit
+    power = fabs(u)
+    if p == 8:
+        power = power * power
+        power = power * power
+        power = power * power
+    elif p == 0:
+        power = 0 * power
+    elif p == int(p):
+        for _ in range(1, int(p)):
+            power = power * fabs(u)
+    else:
+        power = _real_power(power, p)
+    damping = 1 / (1 + power)
+    return u * damping, damping * (1 - p * (1 - damping))
 
 
-@exact
-def saturated_at_8(u: float) -> float:
-    """f(u) for the usual node, to the bit. With p known, the power is three multiplications."""
-    return u / (1.0 + _whole_power(u, 8))
-
-
-@inlined
-def _whole_power(base: float, exponent: int) -> float:
-    result = 1.0
-    for bit in (1, 2, 4, 8, 16):
-        result *= base if exponent & bit else 1.0
-        base *= base
-    return result
-
-
-def _reinterpret(source: Any, target: Any) -> Any:
-    def signature(context: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.bitcast(arguments[0], context.get_value_type(target))
-
-        return target(source), generate
-
-    return intrinsic(signature)
-
-
-_bits = _reinterpret(types.float64, types.int64)
-_from_bits = _reinterpret(types.int64, types.float64)
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _ROUNDER = 1.5 * 2.0**52
 """Adding this leaves a number's nearest integer in the low bits of the sum."""
@@ -268,24 +267,30 @@ _LOG2_SERIES = tuple(2 / math.log(2) / n for n in range(15, 0, -2))
 _EXP2_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(10, -1, -1))
 
 
-@inlined
-def _real_power(base: float, exponent: float) -> float:
-    """base^exponent to 1e-12. A call of libm's `pow` would keep the loop from vectorising."""
+@borrowing
+def _real_power(base: Any, exponent: float) -> Any:
+    """base^exponent to 1e-12. libm's `pow` takes one number at a time."""
     # Below 1e-300 or above 2^1000 the power no longer changes f.
-    bits = _bits(max(base, 1e-300))
-    octave = (bits - _SQRT_HALF_BITS) >> 52
-    mantissa = _from_bits(bits - (octave << 52))
+    raw = bits(clamp(base, 1e-300, 1e300))
+    octave = (raw - _SQRT_HALF_BITS) >> 52
+    mantissa = from_bits(raw - (octave << 52))
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    log2 = _from_bits(octave + _ROUNDER_BITS) - _ROUNDER + ratio * _horner(_LOG2_SERIES, ratio**2)
-    power = min(max(exponent * log2, -1000.0), 1000.0)
-    rounded = power + _ROUNDER
-    scale = _from_bits((_bits(rounded) - _ROUNDER_BITS + 1023) << 52)
-    return scale * _horner(_EXP2_SERIES, power - (rounded - _ROUNDER))
+    log2 = (
+        from_bits(octave + _ROUNDER_BITS) - _ROUNDER + ratio * _horner(_LOG2_SERIES, ratio * ratio)
+    )
+    power = clamp(exponent * log2, -1000.0, 1000.0)
+    return from_bits((_whole(power) + 1023) << 52) * _horner(_EXP2_SERIES, power - rint(power))
 
 
-@inlined
-def _horner(coefficients: tuple[float, ...], x: float) -> float:
-    total = coefficients[0]
-    for i in range(1, len(coefficients)):
+@borrowing
+def _whole(value: Any) -> Any:
+    """The nearest integer."""
+    return bits(value + _ROUNDER) - _ROUNDER_BITS
+
+
+@borrowing
+def _horner(coefficients: tuple[float, ...], x: Any) -> Any:
+    total = coefficients[0] * x + coefficients[1]
+    for i in range(2, len(coefficients)):
         total = total * x + coefficients[i]
     return total

@@ -62,7 +62,7 @@ def test_an_interrupted_search_ends_as_the_unbroken_one_did(mgrc, command, key):
     resumed = mgrc(*EXPECTED["0.2.0"]["commands"][folder].split(), "--out", folder, "--json").json
     unbroken = json.loads(Path(command, "result.json").read_text())
     now, then = ([point["validation_nrmse"] for point in r[key]] for r in (resumed, unbroken))
-    assert now == pytest.approx(then, rel=1e-6)
+    assert now == pytest.approx(then, rel=1e-4)
     assert resumed["best"]["settings"] == pytest.approx(unbroken["best"]["settings"])
 
 
@@ -71,7 +71,7 @@ def test_tuned_settings_give_their_score_again(mgrc):
     task = EXPECTED["0.2.0"]["commands"]["regress"].split("--bench")[0].split()
     best = json.loads(Path("tune/result.json").read_text())["best"]
     metrics = mgrc(*task, "--settings", "settings.toml", "--json").json["metrics"]
-    assert metrics["nrmse"] == pytest.approx(best["metrics"]["nrmse"], rel=1e-6)
+    assert metrics["nrmse"] == pytest.approx(best["metrics"]["nrmse"], rel=1e-4)
 
 
 @pytest.mark.parametrize("release", FOLDERS)

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
+from scipy.integrate import quad
 
-from mgrc_hw import DelayReservoir, acquire, make_mask, open_bench
+from mgrc_hw import DelayReservoir, acquire, make_mask, open_bench, run
 from mgrc_hw.physics.loop import Converters, Loop, LoopParameters
-from mgrc_hw.physics.nonlinearity import mackey_glass, saturated_at_8
+from mgrc_hw.physics.nonlinearity import mackey_glass
 
 
 @njit
@@ -35,6 +36,10 @@ def heun(drive, eta, p, theta, lag, fine):
         (0.9, 0.8, 0.1, 8, 0.2, 0.3),
         (0.9, 0.8, 0.1, 8, 0.2, 1),
         (0.9, 0.8, 0.1, 8, 0.05, 700.01),
+        (1.2, 0.8, 0.1, 8, 0.2, 101),
+        (1.25, 0.8, 0.035, 1, 6, 64),
+        (0.65, 1.0, 0.1, 8, 2.5, 33),
+        (0.5, 1.5, 0.1, 31, 1, 40),
     ],
 )
 def test_states_are_within_1e_3_of_an_independent_integration(
@@ -46,6 +51,26 @@ def test_states_are_within_1e_3_of_an_independent_integration(
     drive = gamma * np.outer(inputs, mask).ravel() + bias
     expected = heun(drive, eta, float(p), float(theta), round(delay * fine), fine)
     assert np.abs(acquire(sim, inputs, mask).states.ravel() - expected).max() < 1e-3
+
+
+@pytest.mark.parametrize("theta", [0.2, 2])
+def test_the_even_scheme_gives_the_states_that_saved_models_learnt_on(sim, theta):
+    """Simpson's points in panels of a quarter of a time constant, here in plain Python."""
+    drive, panels = np.random.default_rng(0).uniform(-1, 1, 200), math.ceil(4 * theta)
+    width, nodes = theta / panels, [0, 0.5, 1]
+
+    def weight(k, end):
+        parabola = np.polynomial.Polynomial.fit(nodes, np.eye(3)[k], 2)
+        return quad(lambda s: width * math.exp(width * (s - end)) * parabola(s), 0, end)[0]
+
+    weights = np.array([[weight(k, end) for k in range(3)] for end in nodes])
+    past = [np.full(3, 1e-6)] * (7 * panels)
+    for level in drive.repeat(panels):
+        u = 0.9 * past[-7 * panels] + level
+        past.append(np.exp(-width * np.array(nodes)) * past[-1][2] + weights @ (u / (1 + u**8)))
+    sim.configure(eta=0.9, gamma=1, theta=theta, delay=7, even=1)
+    expected = 0.9 * np.array(past)[8 * panels - 1 :: panels, 2]
+    assert acquire(sim, drive, [1]).states.ravel() == pytest.approx(expected, abs=1e-12)
 
 
 def test_undriven_loop_settles_on_the_analytic_fixed_point(sim):
@@ -93,14 +118,10 @@ def test_chunked_and_whole_runs_agree_bit_for_bit_even_in_chaos(cuts, bench, set
 
 @given(st.floats(-1e6, 1e6), st.floats(1, 31) | st.integers(1, 31))
 def test_vectorised_power_matches_libm_and_respects_the_peak(u, p):
-    value = float(mackey_glass(p)(u))
+    value, *_, last = mackey_glass(p)(np.full(33, u))  # In a lane, and by itself.
+    assert last == pytest.approx(value, rel=1e-14, abs=1e-300)
     assert value == pytest.approx(u / (1 + abs(u) ** p), rel=1e-11, abs=1e-300)
     assert abs(value) <= mackey_glass(p).peak * (1 + 1e-11)
-
-
-@given(st.floats(-1e6, 1e6))
-def test_the_short_cut_for_the_usual_node_rounds_as_the_general_power_does(u):
-    assert saturated_at_8(u) == mackey_glass(8)(u)
 
 
 def test_the_estimator_is_the_sim_bench(sim):
@@ -120,3 +141,12 @@ def test_sim_12bit_quantises_and_hides_a_gain_and_a_latency():
     assert codes == pytest.approx(np.round(codes))
     assert states.argmax() == 3
     assert np.ptp(states) == pytest.approx(0.5 * 1.03 * 0.2 * 0.95, abs=1e-3)
+
+
+def test_a_model_of_a_chaotic_loop_survives_another_rounding(monkeypatch, rng):
+    inputs = rng.uniform(0, 1, 600)
+    settings = {"nodes": 50, "eta": 2.2, "gamma": 0.1, "p": 8, "theta": 1}
+    trained = run("regress", inputs=inputs, targets=np.roll(inputs, 1), settings=settings)
+    first = trained.predict(inputs)
+    monkeypatch.setattr("mgrc_hw.physics.loop.REST", 1e-6 + 1e-15)
+    assert np.nanstd(trained.predict(inputs) - first) > 0.3 * np.nanstd(first)

@@ -36,6 +36,7 @@ KNOBS = (
     Knob("delay", 0.01, MAX_DELAY_SLOTS),
     Knob("hold", 0, 1, whole=True),
     Knob("refine", 0.1, 64),
+    Knob("even", 0, 1, whole=True),
 )
 DEFAULTS = {"eta": 0.9, "gamma": 0.8, "bias": 0, "p": 8, "theta": 0.2, "delay": 100, "refine": 1}
 
@@ -81,7 +82,7 @@ class Simulator:
         self._config = config
         knobs = tuple(knob for knob in KNOBS if knob.name != "p" or config.node.has_p)
         self._requested = {k: v for k, v in DEFAULTS.items() if k != "p" or config.node.has_p}
-        self._requested["hold"] = config.hold
+        self._requested |= {"hold": config.hold, "even": 0}
         name = "Mackey-Glass" if config.node.has_p else config.node.kind
         self._seeds = np.random.default_rng(config.seed)
         table, limits = config.converters, config.limits
@@ -155,6 +156,7 @@ class Simulator:
             hold=bool(values["hold"]),
             refine=values["refine"],
             feedback=self._config.feedback,
+            even=bool(values["even"]),
         )
 
     def _converters(self) -> Converters | None:
