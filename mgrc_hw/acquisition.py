@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mgrc_hw import __version__
 from mgrc_hw.device import Chunk, Device, Event, Floats
-from mgrc_hw.drivers.watch import Watch
+from mgrc_hw.drivers.watch import watch_for
 from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.masks import as_inputs, as_mask, as_node_bias, with_node_bias
 from mgrc_hw.progress import progress
@@ -65,7 +65,7 @@ def checked_stream(
 ) -> Iterator[Iterator[Chunk]]:
     """The chunks that `acquire` would store, with all its checks. Leaving judges what was read."""
     block, weights = with_node_bias(inputs, mask, node_bias, device.configure().get("gamma", 1))
-    watch = Watch(device, block, weights)
+    watch = watch_for(device, block, weights)
     watch.prepare()
     with device.stream([block], weights) as stream:
         yield map(watch.see, _followed(stream, len(block)))
@@ -92,7 +92,7 @@ def _record(
 ) -> Recording:
     weights = as_mask(mask)
     block = as_inputs(inputs, len(weights))
-    _check_size(block, weights.shape[1], in_memory=session is None)
+    _check_size(block, weights.shape[1] * device.info.states_a_node, in_memory=session is None)
     given_inputs = block.reshape(np.shape(inputs)).copy()
     given_mask = weights.reshape(np.shape(mask) or 1).copy()
     bias = as_node_bias(node_bias, weights.shape[1]).copy()
@@ -193,7 +193,7 @@ def _gather(
     chunks: Iterator[Chunk],
     advance: Callable[[int], object],
 ) -> Recording:
-    states = np.empty((len(inputs), mask.shape[-1]))
+    states = np.empty((len(inputs), mask.shape[-1] * header.info.states_a_node))
     clipped = latched = 0
     events: list[Event] = []
     for chunk in chunks:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mgrc_hw.errors import BadInput
 
 Floats = NDArray[np.float64]
-Plant = Literal["mackey-glass", "shaker"]
+Plant = Literal["mackey-glass", "shaker", "black-box"]
 Control = Literal["software", "manual", "fixed"]
 Source = Literal["exact", "read back", "calibrated", "operator", "declared"]
 """How an achieved value is known: by construction, from the instrument, from a calibration,
@@ -29,6 +29,8 @@ class Knob:
     control: Control = "software"
     """A manual knob is a potentiometer. A fixed one is soldered in, or follows from others."""
     whole: bool = False
+    usual: float | None = None
+    """The default for any task, where only the bench file can know it."""
 
     def nearest(self, value: float) -> float:
         """The value within the knob's range that is closest to `value`."""
@@ -79,6 +81,12 @@ class DeviceInfo:
     Closed-loop forecasting needs 0: no block is asked for until the last is answered."""
     simulated: bool = False
     """True if no physical rig stands behind the device, so that copies of it may run at once."""
+    electrodes: tuple[str, ...] = ()
+    """The names of a black box's reading channels. Each node has a state for each of them."""
+
+    @property
+    def states_a_node(self) -> int:
+        return len(self.electrodes) or 1
 
     def knob(self, name: str) -> Knob | None:
         return next((knob for knob in self.knobs if knob.name == name), None)
@@ -183,12 +191,15 @@ class Chunk:
     start: int
     """The first step, counted from the start of the stream."""
     states: Floats
-    """(steps, nodes): the state at the end of each slot."""
+    """(steps, nodes): the state at the end of each slot. A black box has a column for each node
+    and electrode, in the order of `reshape(steps, nodes, electrodes)`."""
     clipped: int = 0
     """How many of the readings were at the end of the converter's range."""
     events: tuple[Event, ...] = ()
     latched: int = 0
     """Steps through which the reading stood still while the input moved. `acquire` counts them."""
+    clipped_each: tuple[int, ...] = ()
+    """`clipped` for each electrode, if the instrument tells them apart."""
 
 
 @dataclass(frozen=True)

@@ -200,13 +200,87 @@ class Shaker:
         return motion.position + SENSOR_CENTRE_V
 
 
+class Nanowires:
+    """A random network of memristive junctions, driven at one point and grounded at another.
+
+    A junction's conductance follows w, where dw/dt = kp e^(|v|/vp) (1 - w) - kd e^(-|v|/vd) w. Each
+    point has a capacitance, and some are brought out as electrodes. `dead` names one that is
+    grounded, and `floating` one whose wire is off, so that its input hums and wanders.
+    """
+
+    POINTS, peak_v = 24, 5.0
+    tables = (
+        "[limits]\nmax_drive_v = 4.0\n\n"
+        '[rig]\nkind = "black-box"\nslot_s = 1e-3\ndrive_v = [0.0, 3.0]\n'
+    )
+
+    def __init__(self, electrodes: float = 8, dead: float = -1, floating: float = -1) -> None:
+        self.electrodes = int(electrodes)
+        self.dead, self.floating = {int(dead)} - {-1}, {int(floating)} - {-1}
+        self._rng = rng = np.random.default_rng(0)
+        places = np.vstack([[0, 0.5], [1, 0.5], rng.random((self.POINTS - 2, 2))])
+        nearest = np.argsort(np.linalg.norm(places[:, None] - places, axis=2))[:, 1:5]
+        self._pairs = np.array(
+            sorted({tuple(sorted((a, b))) for a, row in enumerate(nearest) for b in row})
+        )
+        self._sizes = rng.lognormal(0, 0.7, len(self._pairs))
+        self._capacitances = 10 ** rng.uniform(-4.5, -2, self.POINTS)
+        self._volts, self._w = np.zeros(self.POINTS), np.zeros(len(self._pairs))
+        self._now_s = self._wander_v = 0.0
+
+    def respond(self, volts: Floats, interval_s: float) -> Floats:
+        """(intervals, electrodes)."""
+        network = self._pairs, self._sizes, self._capacitances, self._volts, self._w
+        pads = _conduct(np.asarray(volts, np.float64), interval_s, *network)[:, 2:]
+        times = self._now_s + interval_s * np.arange(1, len(volts) + 1)
+        wander = self._wander_v + np.cumsum(self._rng.normal(0, math.sqrt(interval_s), len(volts)))
+        self._now_s, self._wander_v = times[-1], wander[-1]
+        pads[:, [*self.dead]] = 0
+        pads[:, [*self.floating]] = (0.3 * wander + 0.02 * np.sin(100 * np.pi * times))[:, None]
+        return pads[:, : self.electrodes]
+
+
+@njit(cache=True, nogil=True)
+def _conduct(
+    drive: Floats,
+    interval_s: float,
+    pairs: Any,
+    sizes: Floats,
+    capacitances: Floats,
+    volts: Floats,
+    w: Floats,
+) -> Floats:
+    """Each point relaxes to its neighbours' weighted mean. Point 0 is driven, and 1 is ground."""
+    steps = math.ceil(interval_s / 130e-6)
+    step_s, answer = interval_s / steps, np.empty((len(drive), len(volts)))
+    for i in range(len(drive)):
+        volts[0] = drive[i]
+        for _ in range(steps):
+            pull, total = np.zeros(len(volts)), np.zeros(len(volts))
+            for j, (a, b) in enumerate(pairs):
+                across = abs(volts[a] - volts[b])
+                on, off = 10 * math.exp(min(across / 0.3, 20)), 150 * math.exp(-across / 2)
+                w[j] += (on / (on + off) - w[j]) * -math.expm1(-(on + off) * step_s)
+                g = sizes[j] * (0.05 + w[j])
+                pull[a], pull[b] = pull[a] + g * volts[b], pull[b] + g * volts[a]
+                total[a], total[b] = total[a] + g, total[b] + g
+            for k in range(2, len(volts)):
+                volts[k] += (pull[k] / total[k] - volts[k]) * -math.expm1(
+                    -total[k] * step_s / capacitances[k]
+                )
+        answer[i] = volts
+    return answer
+
+
 PLANTS: dict[str, type[Plant]] = {
     "analog-loop": AnalogLoop,
+    "nanowires": Nanowires,
     "node": Node,
     "shaker": Shaker,
     "wire": Wire,
 }
 _RANGES = {"eta": (-100, 100), "gamma": (-100, 100), "delay_s": (TIME_CONSTANT_S / 10, 1)}
+_RANGES |= {"electrodes": (1, 16), "dead": (0, 15), "floating": (0, 15)}
 
 
 def label(plant: Plant) -> str:

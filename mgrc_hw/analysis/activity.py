@@ -51,6 +51,11 @@ class Activity:
         self._blocks = np.hstack(self._rows)
 
     @property
+    def answered(self) -> bool:
+        """Somewhere the readings were more than noise. A short stream cannot show that."""
+        return self._answered
+
+    @property
     def only_noise(self) -> bool:
         """The drive moved, and nowhere could the readings be told from noise."""
         return self._tested and not self._answered

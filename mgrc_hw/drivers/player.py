@@ -15,6 +15,8 @@ from mgrc_hw.device import Drive, Event, Finding, Floats, Limits
 from mgrc_hw.drivers.drive_check import NEGLIGIBLE, DriveCheck
 from mgrc_hw.errors import UnsafeDrive
 
+MAX_ELECTRODES = 16
+
 
 @dataclass(frozen=True)
 class PlayerInfo:
@@ -30,6 +32,8 @@ class PlayerInfo:
     """The most that `play` may take in before it answers the first slot."""
     longest_stream: int | None = None
     """In slots; None if streams may be endless."""
+    electrodes: tuple[str, ...] = ()
+    """The names of its reading channels. Only a black box can have more than one."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,9 @@ class Readings:
     """The voltages at the ends of consecutive slots."""
 
     volts: Floats
-    clipped: int = 0
-    """How many of them were at the end of the converter's range."""
+    """(slots,), or (slots, electrodes) for several. All are taken before the next slot starts."""
+    clipped: int | tuple[int, ...] = 0
+    """How many were at the end of the converter's range: in all, or for each electrode."""
     events: tuple[Event, ...] = ()
     """Here `Event.step` counts slots from the start of the stream."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mgrc_hw.analysis.response import DELAY_DOUBT, MOST_EARLY, echo
-from mgrc_hw.device import Device, Floats, Settings
+from mgrc_hw.device import Chunk, Device, Floats, Settings
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.drive_check import headroom
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
@@ -25,6 +25,10 @@ GENTLE_REACH, AUDIBLE_REACH, BENDING_REACH = 0.5, 0.1, 1.5
 LEVELS, SHORTEST_LEVEL, DIGITAL_DELAY = 400, 0.1, 128
 """A level's length is in time constants, and the delay in slots."""
 HALVINGS, LONGEST_HOLD = 10, 64
+SLOW_HOLD = 8
+"""Slots a level, for a black box that is too slow to be heard at one."""
+STUCK_SHARE = 0.9
+"""Of an electrode's readings. If more are clipped, it shows nothing, and is not just overdriven."""
 MAX_LEAK = 0.01
 """The share of a reading's response that may be to a later input, as crosstalk is."""
 MAX_DRIFT = 0.02
@@ -36,12 +40,13 @@ EARLY_REMEDY = (
 
 
 class Played(NamedTuple):
-    """Both arrays have a value a slot."""
+    """Both arrays have a value a slot; a black box has a state for each electrode in turn."""
 
     masked_input: Floats
     states: Floats
     clipped: int
     nodes: int
+    clipped_each: Floats
 
 
 class Hearing(NamedTuple):
@@ -63,9 +68,14 @@ def play_gently(device: Device, inputs: Floats, mask: Floats) -> Played:
                 raise
             inputs = inputs / 2
     states = np.concatenate([chunk.states for chunk in chunks]).ravel()
-    return Played(
-        np.outer(inputs, mask).ravel(), states, sum(chunk.clipped for chunk in chunks), len(mask)
-    )
+    clipped = sum(chunk.clipped for chunk in chunks)
+    each = np.sum([clipped_each(chunk, device.info.states_a_node) for chunk in chunks], axis=0)
+    return Played(np.outer(inputs, mask).ravel(), states, clipped, len(mask), each)
+
+
+def clipped_each(chunk: Chunk, electrodes: int) -> Floats:
+    """A count that the instrument does not tell apart is shared out evenly."""
+    return np.array(chunk.clipped_each or [chunk.clipped / electrodes] * electrodes, np.float64)
 
 
 def listen(device: CalibratedDevice, usual_v: float = 0.0) -> Hearing:
@@ -103,9 +113,68 @@ def _listen(device: CalibratedDevice, centre_v: float) -> Hearing:
     return Hearing(bool(dead), answer.leak if answer.leak > MAX_LEAK else 0.0, played)
 
 
-def early_fault(leak: float) -> InstrumentFault:
+class Electrode(NamedTuple):
+    """What a test drive showed of one of a black box's reading channels."""
+
+    heard: bool
+    leak: float
+    repeats: str
+    """The channel before it, if it shows nothing else, as an open input of a multiplexer does."""
+    clipped_share: float
+
+    @property
+    def useful(self) -> bool:
+        return self.heard and not self.repeats and self.clipped_share < STUCK_SHARE
+
+
+def listen_to_each(
+    device: Device, low_v: float, mean_v: float, high_v: float
+) -> dict[str, Electrode]:
+    """Switch a black box at random between two voltages, or nearer to their mean if need be.
+
+    Nothing is known of what is gentle to it, so the caller takes them from the user's own drive.
+    The result is empty if the limits leave too short or too faint a drive to tell.
+    """
+    info, before = device.info, device.configure().details
+    most = 0.98 * (info.limits.max_duration_s or math.inf) / before["slot_s"].achieved
+    levels = np.random.default_rng(0).choice([-1.0, 1.0], LEVELS)
+    found: dict[str, Electrode] = {}
+    device.configure(gamma=1.0, bias=mean_v)
+    try:
+        for hold in (1, SLOW_HOLD):
+            if hold * LEVELS > min(most, info.longest_stream or math.inf):
+                break
+            volts = np.where(levels > 0, high_v, low_v)
+            played = play_gently(device, volts - mean_v, np.ones(hold))
+            columns = played.states.reshape(-1, len(info.electrodes)).T
+            for k, (name, own) in enumerate(zip(info.electrodes, columns, strict=True)):
+                answer = echo(levels, own)
+                copy = answer.heard and k > 0 and _repeats(levels, own, columns[k - 1])
+                found[name] = Electrode(
+                    answer.heard,
+                    answer.leak if answer.leak > MAX_LEAK else 0.0,
+                    info.electrodes[k - 1] if copy else "",
+                    played.clipped_each[k] / len(own),
+                )
+            if any(electrode.heard for electrode in found.values()):
+                break
+            if np.ptp(played.masked_input) < AUDIBLE_REACH * (high_v - low_v):
+                return {}
+    finally:
+        device.configure(gamma=before["gamma"].requested, bias=before["bias"].requested)
+    return found
+
+
+def _repeats(levels: Floats, own: Floats, other: Floats) -> bool:
+    """Changes are compared, since an open input also wanders."""
+    ours, theirs = np.diff(own), np.diff(other)
+    rest = own - (ours @ theirs) / (theirs @ theirs or 1) * other
+    return bool(np.diff(rest).var() < 0.1 * ours.var() and not echo(levels, rest).heard)
+
+
+def early_fault(leak: float, whose: str = "a reading") -> InstrumentFault:
     return InstrumentFault(
-        f"{leak:.0%} of a reading's response is to a later input, so a readout would see the "
+        f"{leak:.0%} of {whose}'s response is to a later input, so a readout would see the "
         f"future. {EARLY_REMEDY}"
     )
 

@@ -1,19 +1,35 @@
 """Whether one stream's readings can be trusted. docs/check.md gives the rules."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from mgrc_hw.analysis.activity import Activity
-from mgrc_hw.device import Chunk, Device, Floats
+from mgrc_hw.device import Chunk, Device, Event, Floats
 from mgrc_hw.drivers.calibrated import CalibratedDevice
-from mgrc_hw.drivers.probes import Hearing, early_fault, listen, stale_fault, verify_once
+from mgrc_hw.drivers.probes import (
+    STUCK_SHARE,
+    Electrode,
+    Hearing,
+    clipped_each,
+    early_fault,
+    listen,
+    listen_to_each,
+    stale_fault,
+    verify_once,
+)
 from mgrc_hw.errors import BadReadings
 
 MAX_CLIPPED_SHARE, MAX_LATCHED_SHARE = 0.01, 0.5
 FEWEST_NODES_TO_LATCH = 8
 """With fewer, equal codes could be chance."""
 DEAD = "The node is latched, unpowered or disconnected"
+SAMPLED_SLOTS = 100_000
+
+
+def watch_for(device: Device, inputs: Floats, mask: Floats) -> "Watch":
+    return (ElectrodeWatch if device.info.electrodes else Watch)(device, inputs, mask)
 
 
 class Watch:
@@ -110,6 +126,110 @@ class Watch:
             f"{', '.join(knobs)}{' or ' * bool(knobs)}the input, or widen the input range.",
             "clipped",
         )
+
+
+class ElectrodeWatch(Watch):
+    """For a black box. An electrode that shows nothing is named, and only the last one's loss ends
+    the run."""
+
+    def __init__(self, device: Device, inputs: Floats, mask: Floats) -> None:
+        super().__init__(device, inputs, mask)
+        self._names = device.info.electrodes
+        self._activities = [Activity(mask.shape[1], oscillates=False) for _ in self._names]
+        self._clipped_each = np.zeros(len(self._names))
+        self._idle: dict[str, Event] = {}
+        self._probed: dict[str, Electrode] = {}
+
+    def prepare(self) -> None:
+        if not (rig := self._rig):
+            return
+        slot_s = rig.settings_for(self._mask.shape[1]).drive.slot_s
+        if slot_s not in rig.electrodes:
+            with rig.stream([self._inputs], self._mask):
+                pass  # A drive that is refused must leave the plant untouched.
+            if found := self._listen_to_each(rig, "from step 0 on"):
+                rig.electrodes[slot_s] = found
+        self._probed = rig.electrodes.get(slot_s, {})
+
+    def see(self, chunk: Chunk) -> Chunk:
+        first, self._steps = self._steps, self._steps + len(chunk.states)
+        drive = np.dot(self._inputs[first : self._steps], self._mask).ravel()
+        columns = chunk.states.reshape(len(drive), -1).T
+        for activity, readings in zip(self._activities, columns, strict=True):
+            activity.add(drive, readings)
+        self._readings += len(drive)
+        self._clipped_each += clipped_each(chunk, len(self._names))
+        # An open input drifts out of range, which spoils no other. Only the end shows which is one.
+        spared = {name for name, found in self._probed.items() if not found.useful}
+        if self._steps == len(self._inputs):
+            self._idle = dict(self._idle_electrodes())
+            spared &= self._idle.keys()
+            if self._device.info.backend != "replay":  # A session has its own.
+                chunk = replace(chunk, events=(*chunk.events, *self._idle.values()))
+        counted = round(self._clipped_each @ [name not in spared for name in self._names])
+        chunk, self._clipped = replace(chunk, clipped=counted - self._clipped), counted
+        return chunk
+
+    def judge(self) -> None:
+        shares = dict(zip(self._names, self._clipped_each / self._readings, strict=True))
+        live = [name for name in self._names if name not in self._idle]
+        if rig := self._rig:
+            if any(self._probed[n].useful for n in self._idle.keys() & self._probed):
+                rig.electrodes.clear()
+            if not any(activity.followed_to_the_end for activity in self._activities):
+                self._listen_to_each(rig, "at the end")
+        if over := [name for name in live or shares if shares[name] > MAX_CLIPPED_SHARE]:
+            worst = max(over, key=shares.__getitem__)
+            if live or min(shares.values()) > MAX_CLIPPED_SHARE:
+                raise self._clipping(f"{100 * shares[worst]:.3g}% of the readings of {worst} were")
+        if not live:
+            raise _no_electrode(f"from step {max(e.step for e in self._idle.values()):,} on")
+
+    def _idle_electrodes(self) -> Iterator[tuple[str, Event]]:
+        for k, (name, activity) in enumerate(zip(self._names, self._activities, strict=True)):
+            activity.finish()
+            found, step = self._probed.get(name), 0
+            heard = found.heard if found else not activity.only_noise
+            if self._clipped_each[k] > STUCK_SHARE * self._readings:
+                what = "stayed at the end of its input range"
+            elif activity.only_noise or not (activity.answered or heard):
+                what = "did not answer the drive"
+            elif found and found.repeats:
+                what = f"only repeated {found.repeats}"
+            elif (silence := activity.silence(0)) and silence[1] >= self._steps:
+                step, what = silence[0], f"did not answer the drive from step {silence[0]:,} on"
+            else:
+                continue
+            message = f"The electrode {name} {what}. It may be dead, floating or shorted."
+            yield name, Event(step, f"electrode {name}", message)
+
+    def _listen_to_each(self, rig: CalibratedDevice, when: str) -> dict[str, Electrode]:
+        """Between the means of the lower and the upper part of this stream's own drive."""
+        drive, stride = (
+            rig.configure().drive,
+            1 + len(self._inputs) * self._mask.shape[1] // SAMPLED_SLOTS,
+        )
+        volts = drive.gain_v * (self._inputs[::stride] @ self._mask).ravel() + drive.offset_v
+        if not volts.min() < (mean := float(volts.mean())) < volts.max():
+            return {}
+        found = listen_to_each(rig, volts[volts < mean].mean(), mean, volts[volts > mean].mean())
+        for name, electrode in found.items():
+            if electrode.leak:
+                raise early_fault(electrode.leak, name)
+        if found and not any(electrode.heard for electrode in found.values()):
+            rig.electrodes.clear()
+            if all(electrode.clipped_share > 0.5 for electrode in found.values()):
+                raise self._clipping("Even a test drive's readings are")
+            raise _no_electrode(f"{when}, nor a test drive")
+        return found
+
+
+def _no_electrode(when: str) -> BadReadings:
+    return BadReadings(
+        f"No electrode answered the drive {when}. The device is disconnected or switched off, or "
+        "gamma is too small for it. Run mgrc check.",
+        "latched",
+    )
 
 
 def _latched(what: str, faint: bool = False) -> BadReadings:

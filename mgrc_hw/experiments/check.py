@@ -14,8 +14,10 @@ from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.drivers.probes import (
     GENTLE,
     GENTLE_REACH,
+    LEVELS,
     early_fault,
     listen,
+    listen_to_each,
     play_gently,
     stale_fault,
 )
@@ -83,6 +85,9 @@ def _identity(info: DeviceInfo) -> Finding:
 def _plant_steps(device: GuardedDevice) -> Iterator[Finding]:
     if device.info.backend == "replay":
         yield from _session_steps(open_session(device.bench), device)
+        return
+    if device.info.electrodes:
+        yield from _black_box_steps(device)
         return
     rig = device if isinstance(device, CalibratedDevice) else None
     for found in _shaker_steps(device) if device.info.plant == "shaker" else _loop_steps(device):
@@ -202,6 +207,50 @@ def _shaker_steps(device: GuardedDevice) -> Iterator[Finding]:
     )
 
 
+def _black_box_steps(device: GuardedDevice) -> Iterator[Finding]:
+    """Half of the bench file's usual drive. An electrode that shows nothing is no failure."""
+    drive, names = device.settings_for(1).drive, device.info.electrodes
+    mean_v, half_v = drive.offset_v, drive.gain_v / 2
+    if not (found := listen_to_each(device, mean_v - half_v, mean_v, mean_v + half_v)):
+        return
+    heard = [name for name in names if found[name].useful]
+    span = f"{mean_v - half_v:.3g} to {mean_v + half_v:.3g} V"
+    detail = f"{len(heard)} of {len(names)} electrodes answer a drive of {span}."
+    yield Finding.judged(LOOPBACK, bool(heard), detail, f"{WIRING} Check the input range.")
+    for name, electrode in found.items():
+        if name in heard and electrode.clipped_share:
+            detail = f"{electrode.clipped_share:.1%} of the readings of {name} were clipped."
+            yield Finding(
+                "electrode", False, detail, "Widen the input range, or narrow rig.drive_v."
+            )
+        elif heard and name not in heard:
+            what = f"only repeats {electrode.repeats}" if electrode.repeats else "does not answer"
+            what = "stays at the end of its input range" if electrode.clipped_share > 0.5 else what
+            remedy = "It may be dead, floating or shorted. Runs go on, and name it."
+            yield Finding("electrode", None, f"{name} {what}.", remedy)
+    if not heard:
+        return
+    worst = max(names, key=lambda name: found[name].leak)
+    if leak := found[worst].leak:
+        yield Finding.failed(LATENCY, early_fault(leak, worst))
+    else:
+        yield Finding(LATENCY, True, "No electrode was found to answer a later input.")
+    levels = make_mask(LEVELS, seed=1) / 2
+    driven, at_rest = (
+        play_gently(device, size * levels, np.ones(1)).states.reshape(-1, len(names))[LEVELS // 2 :]
+        for size in (1, 0)
+    )
+    # Changes from slot to slot leave out a slow relaxation.
+    noise = np.diff(at_rest, axis=0).std(axis=0) / math.sqrt(2)
+    ratios = {
+        n: driven[:, k].std() / max(noise[k], 1e-12) for k, n in enumerate(names) if n in heard
+    }
+    low, high = min(ratios, key=ratios.__getitem__), max(ratios, key=ratios.__getitem__)
+    span = " to ".join(f"{ratios[name]:,.0f} ({name})" for name in dict.fromkeys([low, high]))
+    detail = f"The answer is {span} times the noise."
+    yield Finding.judged(NOISE, ratios[high] > QUIET_RATIO, detail, HUM)
+
+
 def _session_steps(recording: Recording, device: GuardedDevice) -> Iterator[Finding]:
     """A session cannot be driven, but its own drive and states tell of the bench that made it."""
     detail = (
@@ -210,6 +259,7 @@ def _session_steps(recording: Recording, device: GuardedDevice) -> Iterator[Find
     )
     remedy = recording.fault or "The steps that it holds are whole. Record again for the rest."
     yield Finding.judged("session", recording.complete, detail, remedy)
+    yield from (Finding("electrode", None, said) for said in recording.idle_electrodes.values())
     settings = recording.settings
     if recording.header.info.plant != "mackey-glass" or settings.get("raw"):
         return

@@ -47,6 +47,9 @@ class Bench(Reservoir):
         self.name, self.device = name, device_for(bench)
         self._borrowed = self.device is bench
         self.physical = not self.device.info.simulated and self.device.info.backend != "replay"
+        self.electrodes = self.device.info.electrodes
+        self._idle: list[str] | None = None
+        """The electrodes that showed nothing in the training stream, once that is recorded."""
 
     @property
     def subject(self) -> str:
@@ -58,7 +61,7 @@ class Bench(Reservoir):
 
     def configure(self, problem: Problem | None, settings: Overrides, seed: int) -> Point:
         """Without a problem, the bench keeps its own settings and gets a plain mask."""
-        device = self.device
+        device, self._idle = self.device, None
         if problem is None:
             device.configure(**settings)  # type: ignore[arg-type]
             mask = make_mask(NODES_WITHOUT_TASK, seed=seed)[None]
@@ -79,6 +82,9 @@ class Bench(Reservoir):
         return {name: details[name].requested for name in knobs} | self.encoding.choices
 
     def states(self, inputs: Iterable[Floats]) -> Iterator[Floats]:
+        if self.electrodes and self._idle is None and isinstance(inputs, list):
+            yield from self.record(Stream(np.vstack(inputs)), None, {}).states(inputs)
+            return
         mask, driven = self.encoding.mask, map(self.encoding.encode, inputs)
         clipped = readings = 0
         with (
@@ -89,7 +95,7 @@ class Bench(Reservoir):
             for chunk in chunks:
                 clipped, readings = clipped + chunk.clipped, readings + chunk.states.size
                 self.clipped_share = clipped / readings
-                yield chunk.states
+                yield self._used(chunk.states)
 
     def record(self, stream: Stream, session: Path | None, notes: Mapping[str, Any]) -> Reservoir:
         encoding = self.encoding
@@ -98,7 +104,9 @@ class Bench(Reservoir):
             driven, mask = driven[:, 0], mask[0]
         scaling = {"input_scale": encoding.scale, "input_shift": encoding.shift}
         recording = acquire(self.device, driven, mask, session=session, notes={**notes, **scaling})
-        recorded = Recorded(self.name, lambda: (chunk.states for chunk in recording.chunks()))
+        if self._idle is None:
+            self._idle = [*recording.idle_electrodes]
+        recorded = Recorded(self.name, lambda: (self._used(c.states) for c in recording.chunks()))
         recorded.recording = recording
         return recorded
 
@@ -133,7 +141,9 @@ class Bench(Reservoir):
         swing_v = max(abs(drive.gain_v * j + drive.offset_v) for j in input_extremes(inputs, mask))
         return {
             "rig_time_s": steps * nodes * drive.slot_s,
-            "disk_bytes": inputs.nbytes + 8 * len(inputs) * nodes + SESSION_PAGES_BYTES,
+            "disk_bytes": inputs.nbytes
+            + 8 * len(inputs) * nodes * self.device.info.states_a_node
+            + SESSION_PAGES_BYTES,
             "peak_drive_v": swing_v + drive.feedback_v,
             "max_drive_v": self.device.info.limits.max_drive_v,
         }
@@ -157,8 +167,10 @@ class Bench(Reservoir):
                 f"{share.mean():.0%} of the input lies outside the trained range, where the "
                 "readout may not hold."
             )
+        if self._idle:
+            notes.append(f"The readout leaves out {', '.join(self._idle)}.")
         info = self.device.info
-        device = {key: getattr(info, key) for key in ("identity", "simulated")}
+        device = {key: getattr(info, key) for key in ("identity", "simulated", "electrodes")}
         device |= {"bits": info.reading.bits, "slot_s": settings.drive.slot_s}
         return {
             "bench": self.subject,
@@ -175,6 +187,7 @@ class Bench(Reservoir):
         return {
             "bench": self.subject,
             "hardware": self._hardware(),
+            "idle_electrodes": self._idle or [],
             "requested": {name: each.requested for name, each in settings.details.items()},
             "achieved": dict(settings),
             "encoding": vars(self.encoding),
@@ -183,7 +196,7 @@ class Bench(Reservoir):
     def restore(self, state: Mapping[str, Any], settings: Overrides) -> None:
         """Set the bench as it was trained, and refuse it if it does not end up that way."""
         self.encoding = Encoding(**{**state["encoding"], "notes": ()})
-        choices = self.encoding.choices
+        choices, self._idle = self.encoding.choices, state.get("idle_electrodes", [])
         remedy = f"Use the bench that it was trained on ({option('bench', state['bench'])})"
         if self._hardware() != state["hardware"]:
             raise BadInput(
@@ -222,6 +235,13 @@ class Bench(Reservoir):
                 "bias": Range(0.002, 1.5, log=True) if ideal else Range(0, 1.5),
                 "theta": Range(0.1, 10, log=True),
                 "delay": Range(math.ceil(nodes / 2), math.ceil(2.5 * nodes), whole=True),
+            }
+        if info.electrodes:  # Within the drive that the bench file calls usual.
+            gamma, bias, slot_s = (knob.usual or 0.0 for knob in info.knobs)
+            usual = {
+                "gamma": Range(gamma / 10, gamma, log=True),
+                "bias": Range(bias - gamma, bias + gamma),
+                "slot_s": Range(slot_s / 10, 3 * slot_s, log=True),
             }
         ranges = {}
         for name, span in usual.items():
@@ -319,7 +339,15 @@ class Bench(Reservoir):
 
     def _hardware(self) -> str:
         plant, bits = self.device.info.plant, self.device.info.reading.bits
-        return f"a {plant} plant with {f'{bits}-bit' if bits else 'ideal'} readings"
+        where = f" of {', '.join(self.electrodes)}" * bool(self.electrodes)
+        return f"a {plant} plant with {f'{bits}-bit' if bits else 'ideal'} readings{where}"
+
+    def _used(self, states: Floats) -> Floats:
+        """An open input wanders, which would spoil the readout and pass for the rig's drift."""
+        if not self._idle:
+            return states
+        used = [name not in self._idle for name in self.electrodes]
+        return states * np.tile(used, states.shape[1] // len(used))
 
 
 class TwinBench(Bench):

@@ -27,8 +27,10 @@ from mgrc_hw.storage.results import Findings, Unsaved, kept_session
 from mgrc_hw.storage.session import SESSION
 from mgrc_hw.tasks.problem import WASHOUT, Problem, Split
 from mgrc_hw.tasks.series import listed, signal_of
+from mgrc_hw.tasks.task import presets
 
-STEPS = 10_000
+STEPS, NODES = 10_000, 100
+BLACK_BOX_NODES = presets("default")["black-box"]["nodes"]
 MAX_VALUES = 100_000_000
 """Steps times states, which are all held in memory."""
 REPEATS, REPEAT_STEPS, OTHER_PAST_STEPS = 4, 400, 50
@@ -94,8 +96,10 @@ def characterize(
 ) -> Findings:
     """One stream: noise for the capacity, repeats after different pasts, then the rank streams."""
     steps = STEPS if steps is None else steps
-    nodes = overrides.get("nodes", 100)
-    _check_size(steps, 1 if isinstance(nodes, str) else int(nodes))
+    nodes = overrides.get("nodes", BLACK_BOX_NODES if reservoir.electrodes else NODES)
+    _check_size(
+        steps, 1 if isinstance(nodes, str) else int(nodes) * (len(reservoir.electrodes) or 1)
+    )
     rng = np.random.default_rng(seed)
     noise = rng.uniform(-1, 1, WASHOUT + steps)
     repeats = rng.uniform(-1, 1, (REPEATS, OTHER_PAST_STEPS + REPEAT_STEPS))
@@ -114,7 +118,9 @@ def characterize(
     found, notes = depth.measure(noise[WASHOUT:], driven[WASHOUT:], seed)
     agreement = repeatability(repeated.reshape(*repeats.shape, -1)[:, OTHER_PAST_STEPS:])
     if agreement.washout_steps is None:
-        notes.append("Repeats of one input do not come together: the loop is chaotic or noisy.")
+        notes.append(
+            "Repeats of one input do not come together: the reservoir is chaotic or noisy."
+        )
     unrelated = driven[np.linspace(WASHOUT, len(driven) - 1, len(streams)).astype(int)]
     spanned = ranks(unrelated, ended.reshape(*streams.shape, -1)[:, -1])
     described, files = reservoir.describe(problem.stream), list[Unsaved]()

@@ -41,6 +41,7 @@ def preset_for(problem: Problem, info: DeviceInfo) -> Preset:
     values = defaults_for(problem, kind)
     if kind == "converters" and not (info.simulated and info.knob("p")):  # Not the exact formula.
         values |= defaults_for(problem, "rig")
+    values = {knob.name: knob.usual for knob in info.knobs if knob.usual is not None} | values
     nodes, mask, (low, high) = (values.pop(key) for key in ("nodes", "mask", "input_range"))
     return Preset(nodes, mask, (low, high), values.pop("carrier_cycles", 0), values)
 
@@ -122,7 +123,7 @@ def _resized(preset: Preset, device: GuardedDevice, overrides: Overrides) -> Pre
     nodes = number(overrides, "nodes", min(preset.nodes, most))
     if nodes < 1 or nodes != int(nodes):
         raise BadInput(f"nodes must be a whole number of 1 or more, not {nodes:g}.")
-    check_width(int(nodes))
+    check_width(int(nodes) * device.info.states_a_node)
     resized: dict[str, float] = {"delay": math.ceil(ratio * nodes - 1e-9)} if ratio else {}
     if preset.carrier_cycles:  # More nodes are more samples of the same carrier.
         resized["slot_s"] = preset.settings["slot_s"] * preset.nodes / nodes

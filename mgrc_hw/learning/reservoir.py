@@ -67,6 +67,8 @@ class Reservoir:
     """One to train in place of the usual one."""
     margin = 0.1
     """How far a free run may leave the range that the series has covered, as a share of that."""
+    electrodes: tuple[str, ...] = ()
+    """A black box's reading channels."""
     recording: Recording | None = None
     clipped_share = 0.0
     """Of the readings of the latest stream."""

@@ -147,7 +147,7 @@ def _inspection(found: Mapping[str, Any]) -> Shown:
     return [
         f"A session on {found['bench']} ({found['identity']}), started {found['created']}.",
         f"{found['status'].capitalize()}: {found['samples']:,} of {found['planned_samples']:,} "
-        f"steps of {count:,} nodes, {timing}.",
+        f"steps of {count:,} {'states' if found['electrodes'] else 'nodes'}, {timing}.",
         ", ".join(f"{name} = {value:.6g}" for name, value in found["settings"].items()),
         *_channels(found, SHOWN_NODES),
         *(f"Step {event['step']:,}, {event['kind']}: {event['message']}" for event in events),

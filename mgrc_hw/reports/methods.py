@@ -79,6 +79,8 @@ def _model(run: Record) -> Iterator[str]:
         yield f"The model {name} had {listed}." if listed else "The states were measured elsewhere."
         return
     bits = f", read with {device.bits} bits" if device.bits else ""
+    if electrodes := device.get("electrodes"):
+        bits += f" on {len(electrodes)} electrode(s)"
     known = (
         f"as measured by calibration {run.calibration}"
         if run.calibration

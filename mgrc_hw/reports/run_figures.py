@@ -20,6 +20,8 @@ def input_and_states(run: Record, own: Record, details: Record) -> Drawn:
     names, states = details.layout.input_names * details.layout.embedding.dimension, own.states
     if software := run.model_name != "bench":  # Each neuron's bias would hide the rest.
         states = (states - states.mean(axis=0))[:, : run.settings.get("nodes")]
+    if electrodes := (run.get("device") or {}).get("electrodes"):  # A band of nodes for each.
+        states = states.reshape(len(states), -1, len(electrodes)).mT.reshape(states.shape)
     top.plot(steps, inputs[:, :MOST_TRACES])
     many = f"{min(len(names), MOST_TRACES)} of {len(names)} inputs"
     top.set_ylabel(_short(names[0]) if len(names) == 1 else many)
@@ -28,6 +30,9 @@ def input_and_states(run: Record, own: Record, details: Record) -> Drawn:
         states.T, aspect="auto", origin="lower", interpolation="nearest", extent=extent
     )
     bottom.set(xlabel="input step", ylabel="neuron" if software else "virtual node")
+    if electrodes:
+        middles = (np.arange(len(electrodes)) + 0.5) * states.shape[1] / len(electrodes) - 0.5
+        bottom.set(yticks=middles, yticklabels=electrodes, ylabel="virtual nodes, by electrode")
     figure.colorbar(
         image, ax=bottom, label="state less its mean" if software else "state", pad=0.01
     )

@@ -30,7 +30,7 @@ def export_session(recording: Recording, path: Path) -> list[Path]:
     if not recording.steps:
         raise BadInput(f"{recording.path} holds no states yet, so there is nothing to export.")
     value_bytes = _CSV_BYTES_PER_VALUE if suffix == ".csv" else 8
-    require_space(path, recording.steps * recording.nodes * value_bytes)
+    require_space(path, recording.steps * recording.width * value_bytes)
     return [path, *(_WRITERS[suffix](recording, path) or ())]
 
 
@@ -43,6 +43,7 @@ def _metadata(recording: Recording) -> dict[str, Any]:
         | dict.fromkeys(("inputs", "mask", "node_bias"), "1"),
         "settings": dict(recording.settings),
         "slot_s": recording.settings.drive.slot_s,
+        "electrodes": info.electrodes,
         "clipped": recording.clipped,
         "latched": recording.latched,
         "events": [asdict(event) for event in recording.events],
@@ -81,7 +82,7 @@ def _npz(recording: Recording, path: Path) -> None:
             zipfile.ZipFile(part, "a") as archive,
             archive.open("states.npy", "w", force_zip64=True) as member,
         ):
-            shape = (recording.steps, recording.nodes)
+            shape = (recording.steps, recording.width)
             header = {"descr": "<f8", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(member, header)
             for chunk in _chunks(recording):
@@ -89,7 +90,7 @@ def _npz(recording: Recording, path: Path) -> None:
 
 
 def _mat(recording: Recording, path: Path) -> None:
-    if recording.steps * recording.nodes * 8 > MAX_MAT_BYTES:
+    if recording.steps * recording.width * 8 > MAX_MAT_BYTES:
         raise BadInput("A .mat variable holds at most 2 GB. Export to .nc, which MATLAB reads too.")
     metadata = _metadata(recording)
     values = _small_arrays(recording) | {key: metadata[key] for key in ("settings", "units")}
@@ -102,7 +103,7 @@ def _csv(recording: Recording, path: Path) -> list[Path]:
     """A plain table, which every program reads. The settings and the mask go beside it."""
     inputs, times = recording.inputs.reshape(recording.steps, -1), _times(recording)
     unit = f" ({unit})" if (unit := recording.header.info.reading.unit) else ""
-    header = ["time_s", *_input_names(recording), *(f"x{n}{unit}" for n in range(recording.nodes))]
+    header = ["time_s", *_input_names(recording), *(name + unit for name in recording.state_names)]
 
     def rows() -> Iterator[list[float]]:
         for chunk in _chunks(recording):
@@ -168,7 +169,10 @@ def _netcdf(recording: Recording, path: Path) -> None:
         file.create_variable("inputs", ("step", *channel), data=recording.inputs)
         file.create_variable("mask", ("channel", "node")[-mask.ndim :], data=mask)
         file.create_variable("node_bias", ("node",), data=recording.node_bias)
-        states = file.create_variable("states", ("step", "node"), "f8")
+        if recording.electrodes:
+            file.dimensions["state"] = recording.width
+        column = "state" if recording.electrodes else "node"
+        states = file.create_variable("states", ("step", column), "f8")
         for chunk in _chunks(recording):
             states[chunk.start : chunk.start + len(chunk.states)] = chunk.states
             if disk.error:

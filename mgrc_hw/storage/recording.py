@@ -49,8 +49,8 @@ class Recording:
 
     @cached_property
     def states(self) -> Floats:
-        """(steps, nodes): the state at the end of each slot."""
-        states = np.empty((self.steps, self.nodes))
+        """(steps, width): the state at the end of each slot."""
+        states = np.empty((self.steps, self.width))
         for chunk in self.chunks():
             if len(chunk.states) == self.steps:
                 return chunk.states
@@ -65,6 +65,28 @@ class Recording:
     @property
     def nodes(self) -> int:
         return int(self.mask.shape[-1])
+
+    @property
+    def electrodes(self) -> tuple[str, ...]:
+        """A black box's reading channels. Its states reshape to (steps, nodes, electrodes)."""
+        return self.header.info.electrodes
+
+    @property
+    def idle_electrodes(self) -> dict[str, str]:
+        """Those that showed nothing of their own, each with a sentence that says how."""
+        said = {event.kind: event.message for event in self.events}
+        return {
+            name: said[kind] for name in self.electrodes if (kind := f"electrode {name}") in said
+        }
+
+    @property
+    def width(self) -> int:
+        return self.nodes * self.header.info.states_a_node
+
+    @property
+    def state_names(self) -> list[str]:
+        ends = [f" {name}" for name in self.electrodes] or [""]
+        return [f"x{node}{end}" for node in range(self.nodes) for end in ends]
 
     @property
     def settings(self) -> Settings:
@@ -85,8 +107,9 @@ class Recording:
     def reading_notes(self) -> list[str]:
         """Sentences on the readings that cannot be trusted, if there are any."""
         notes = [f"The run failed. {self.fault}"] if self.fault else []
+        notes += self.idle_electrodes.values()
         if self.clipped:
-            share = self.clipped / (self.steps * self.nodes)
+            share = self.clipped / (self.steps * self.width)
             notes.append(f"{self.clipped:,} readings ({share:.2%}) were clipped.")
         if self.latched:
             notes.append(f"The reading was latched through {self.latched:,} steps.")

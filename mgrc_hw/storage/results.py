@@ -51,7 +51,7 @@ def kept_session(recording: Recording | None, name: str, files: list[Unsaved]) -
         with SessionWriter(
             path, recording.header, recording.inputs, recording.mask, recording.node_bias
         ) as writer:
-            (whole,), steps = recording.chunks(), 1 + _STATES_AT_ONCE // recording.nodes
+            (whole,), steps = recording.chunks(), 1 + _STATES_AT_ONCE // recording.width
             writer.append(replace(whole, states=whole.states[:steps]))
             for start in range(steps, recording.steps, steps):
                 writer.append(Chunk(start, whole.states[start : start + steps]))

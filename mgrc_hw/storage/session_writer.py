@@ -37,7 +37,8 @@ class SessionWriter:
         self._queue: queue.Queue[tuple[Chunk, Floats | None] | None] = queue.Queue(QUEUED_CHUNKS)
         self._failure: Exception | None = None
         self._steps = 0
-        require_space(path, inputs.nbytes + len(inputs) * mask.shape[-1] * STATE_TYPE.itemsize)
+        width = mask.shape[-1] * header.info.states_a_node
+        require_space(path, inputs.nbytes + len(inputs) * width * STATE_TYPE.itemsize)
         claim(path)
         self._lock = writer_lock(path)
         try:

@@ -25,6 +25,7 @@ _OF_TASK: dict[int, Callable[[Task], Any]] = {
     ni.READ_ATTRIBUTE_CHANNELS_TO_READ: lambda task: ", ".join(c.name for c in task.channels),
     ni.WRITE_ATTRIBUTE_NUM_CHANS: lambda task: len(task.channels),
     ni.TIMING_ATTRIBUTE_SAMP_CLK_RATE: lambda task: task.rate_hz,
+    ni.TIMING_ATTRIBUTE_AI_CONV_RATE: lambda task: 1 / task.interval_s,
     ni.CHANNEL_ATTRIBUTE_AI_MEAS_TYPE: lambda task: UsageTypeAI.VOLTAGE.value,
     ni.CHANNEL_ATTRIBUTE_AI_RESOLUTION: lambda task: task.model.bits,
     ni.CHANNEL_ATTRIBUTE_AO_RESOLUTION: lambda task: task.model.bits,
@@ -46,6 +47,7 @@ def _of_device(model: Model) -> dict[int, Any]:
         ni.DEVICE_ATTRIBUTE_AO_PHYSICAL_CHANS: ", ".join(OUTPUTS),
         ni.DEVICE_ATTRIBUTE_AI_MAX_SINGLE_CHAN_RATE: model.ai_single_hz,
         ni.DEVICE_ATTRIBUTE_AI_MAX_MULTI_CHAN_RATE: model.ai_multi_hz,
+        ni.DEVICE_ATTRIBUTE_AI_SIMULTANEOUS_SAMPLING_SUPPORTED: not model.delays_conversion,
         ni.DEVICE_ATTRIBUTE_AI_VOLTAGE_RNGS: [s * v for v in model.ai_ranges_v for s in (-1, 1)],
         ni.DEVICE_ATTRIBUTE_AO_VOLTAGE_RNGS: [v for pair in model.ao_ranges_v for v in pair],
         ni.DEVICE_ATTRIBUTE_AO_SAMP_CLK_SUPPORTED: model.ao_hz is not None,
@@ -84,7 +86,9 @@ def set_attribute(driver: Driver, request: Any) -> None:
             task.exported_to = request.value
         case ni.TIMING_ATTRIBUTE_DELAY_FROM_SAMP_CLK_DELAY if task.model.delays_conversion:
             task.delay_s = request.value
-        case ni.TIMING_ATTRIBUTE_DELAY_FROM_SAMP_CLK_DELAY_UNITS | ni.TIMING_ATTRIBUTE_AI_CONV_RATE:
+        case ni.TIMING_ATTRIBUTE_AI_CONV_RATE:
+            task.convert_hz = request.value
+        case ni.TIMING_ATTRIBUTE_DELAY_FROM_SAMP_CLK_DELAY_UNITS:
             pass
         case _:
             raise DriverError(Code.ATTRIBUTE_NOT_SUPPORTED_IN_TASK_CONTEXT)

@@ -45,6 +45,8 @@ def bench_text(server: Server, plant: Plant, /, **card_keys: str | float) -> str
         "terminals": "differential",
         "input_range_v": min(plant.peak_v, model.ai_ranges_v[-1]),
     }
+    if (count := getattr(plant, "electrodes", 1)) > 1:
+        keys |= {"input": f"{DEVICE}/ai0:{count - 1}", "terminals": "rse"}
     if model.exports_clock and not model.routes_clock:
         keys |= {"clock_out": f"/{DEVICE}/PFI4", "clock_in": f"/{DEVICE}/PFI0"}
     lines = "".join(f"{key} = {value!r}\n" for key, value in (keys | card_keys).items())
@@ -67,11 +69,16 @@ def serve(
     celsius: str | float | None = None,
     node_gain: str | float | None = None,
     nonlinearity: str | float = 1.0,
+    electrodes: str | None = None,
+    dead: str | None = None,
+    floating: str | None = None,
 ) -> Iterator[Path]:
     """`plant=node` is the host-closed loop. `eta` and `gamma` turn the analog loop's knobs."""
     if not lag.isdecimal() or int(lag) > 1000:
         raise BadInput(f"lag must be a whole number of samples up to 1000, not {lag!r}.")
-    wired = make_plant(plant, eta=eta, gamma=gamma, node=node, celsius=celsius, node_gain=node_gain)
+    curve = {"node": node, "celsius": celsius, "node_gain": node_gain}
+    pads = {"electrodes": electrodes, "dead": dead, "floating": floating}
+    wired = make_plant(plant, eta=eta, gamma=gamma, **curve, **pads)
     flaws = int(number("seed", seed, 0, 2**32)), number("caught", caught, 0, 1)
     bent = number("nonlinearity", nonlinearity, 0, 100)
     with running(wired, card, int(lag), clock, *flaws, bent) as server:

@@ -37,6 +37,7 @@ class Task:
     exported_to: str = ""
     delay_s: float = 0.0
     """From a clock edge to the conversion."""
+    convert_hz: float | None = None
     continuous: bool = False
     samples: int = 1000
     buffer_size: int | None = None
@@ -61,6 +62,16 @@ class Task:
         return self.model.timebase_hz / max(1, int(divisor + (0.5 if self.is_output else 1e-9)))
 
     @property
+    def interval_s(self) -> float:
+        """From one channel's conversion to the next. Left alone, the driver pads it by 10 us."""
+        model, count = self.model, len(self.channels)
+        if not model.delays_conversion:
+            return 0.0
+        if self.convert_hz:
+            return round(model.timebase_hz / self.convert_hz) / model.timebase_hz
+        return min(1 / model.ai_multi_hz + 10e-6, 1 / (self.requested_hz or 1) / count)
+
+    @property
     def ticking(self) -> bool:
         return self.running and self.requested_hz is not None and not (self.error or self.done)
 
@@ -81,8 +92,13 @@ class Task:
                 raise DriverError(Code.SAMP_RATE_TOO_HIGH)
         else:
             count = len(self.channels)
-            ceiling = model.ai_single_hz if count == 1 else model.ai_multi_hz / count
-            if self.rate_hz * (1 / ceiling + self.delay_s) > 1 + 1e-9:
+            each_s = 1 / (model.ai_single_hz if count == 1 else model.ai_multi_hz)
+            if count > 1 and self.convert_hz and self.interval_s < each_s * (1 - 1e-9):
+                raise DriverError(Code.AI_CONV_RATE_TOO_HIGH)
+            scan_s = (
+                count * max(each_s, self.interval_s) if count > 1 and self.interval_s else each_s
+            )
+            if self.rate_hz * (scan_s + self.delay_s) > 1 + 1e-9:
                 raise DriverError(Code.SAMPLE_RATE_NUM_CHANS_CONVERT_PERIOD_COMBO)
 
     def check_routes(self) -> None:

@@ -18,7 +18,7 @@ from mgrc_hw.device import (
     Plant,
 )
 from mgrc_hw.drivers.player import Player, Readings
-from mgrc_hw.errors import InstrumentFault
+from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.masks import MAX_NODES
 
 BLOCK_SLOTS = 1 << 16
@@ -32,6 +32,8 @@ class Rig:
     ) -> None:
         self._player = player
         instrument = player.info
+        if instrument.electrodes[1:] and plant != "black-box":
+            raise BadInput('Only a rig of kind = "black-box" has several inputs. Name one input.')
         self.info = DeviceInfo(
             identity=f"{instrument.identity} with {wired_to}",
             backend=instrument.backend,
@@ -63,7 +65,7 @@ class Rig:
     ) -> Iterator[Iterator[Chunk]]:
         """`Device.stream`, for a plant whose drive does not depend on the readings."""
         with self._player.play(drive_volts(inputs, mask, drive), washout_slots) as readings:
-            yield as_chunks(readings, mask.shape[1], units_per_v)
+            yield as_chunks(readings, mask.shape[1], units_per_v, self.info.states_a_node)
 
 
 def drive_volts(inputs: Iterable[Floats], mask: Floats, drive: Drive) -> Iterator[Floats]:
@@ -74,19 +76,30 @@ def drive_volts(inputs: Iterable[Floats], mask: Floats, drive: Drive) -> Iterato
             yield drive.gain_v * (block[first : first + steps] @ mask).ravel() + drive.offset_v
 
 
-def as_chunks(readings: Iterator[Readings], nodes: int, units_per_v: float) -> Iterator[Chunk]:
+def as_chunks(
+    readings: Iterator[Readings], nodes: int, units_per_v: float, electrodes: int = 1
+) -> Iterator[Chunk]:
     """Gather readings into whole steps, and name the step in a fault."""
-    step = clipped = 0
-    rest = np.empty(0)
+    step, clipped, each = 0, 0, np.zeros(electrodes, int)
+    rest, width = np.empty(0), nodes * electrodes
     events: list[Event] = []
     try:
         for part in readings:
-            rest = np.concatenate([rest, part.volts])
-            clipped += part.clipped
+            if (np.shape(part.volts)[1:] or (1,)) != (electrodes,):
+                raise InstrumentFault(
+                    f"The player gave readings of shape {np.shape(part.volts)}, not (slots, "
+                    f"{electrodes}). Give a column for each of PlayerInfo.electrodes."
+                )
+            rest = np.concatenate([rest, np.ravel(part.volts)])
+            clipped += int(np.sum(part.clipped))
+            if np.size(part.clipped) == electrodes:
+                each += part.clipped
             events += [replace(event, step=event.step // nodes) for event in part.events]
-            if steps := len(rest) // nodes:
-                whole, rest = np.split(rest, [steps * nodes])
-                yield Chunk(step, units_per_v * whole.reshape(steps, nodes), clipped, tuple(events))
-                step, clipped, events = step + steps, 0, []
+            if steps := len(rest) // width:
+                whole, rest = np.split(rest, [steps * width])
+                states = units_per_v * whole.reshape(steps, width)
+                apart = tuple(each.tolist()) if each.sum() == clipped else ()
+                yield Chunk(step, states, clipped, tuple(events), clipped_each=apart)
+                step, clipped, each, events = step + steps, 0, 0 * each, []
     except InstrumentFault as fault:
         raise type(fault)(f"{fault} The stream ended at step {step:,}.") from fault

@@ -73,6 +73,12 @@ class Probe:
 def require_loop(device: Device) -> CalibratedDevice:
     if not isinstance(device, CalibratedDevice):
         raise BadInput("A session cannot answer a new drive. Calibrate the bench that recorded it.")
+    if device.info.electrodes:
+        raise BadInput(
+            f"{device.bench} is a black box. Calibration fits a delay loop's equation, and a black "
+            "box has none: its drive and its states are plain volts. Use mgrc check for the "
+            "wiring, and mgrc characterize for what it can compute."
+        )
     if device.info.plant != "mackey-glass":
         raise BadInput(
             f"{device.bench} is a {device.info.plant}, and only a delay loop has eta and "

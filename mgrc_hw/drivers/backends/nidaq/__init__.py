@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, mode
 
 from mgrc_hw.drivers.backend import Backend, LoopConfig, Table
 from mgrc_hw.drivers.locks import THIS_COMPUTER, hosts
+from mgrc_hw.drivers.player import MAX_ELECTRODES
 from mgrc_hw.drivers.rigs.kinds import BurstRigTable
 from mgrc_hw.errors import import_extra
 
@@ -19,7 +20,8 @@ USUAL_PORT = 31763
 class CardTable(Table):
     output: str
     """The analog output that drives the plant, as NI MAX names it: Dev1/ao0."""
-    input: str
+    input: str | tuple[str, ...]
+    """A black box may have several: a list, or a range such as Dev1/ai0:7."""
     terminals: Literal["differential", "rse", "nrse", "pseudodifferential"]
     """How the inputs are wired. The driver's own default changes from channel to channel."""
     input_range_v: PositiveFloat = 10.0
@@ -37,18 +39,42 @@ class CardTable(Table):
     """Samples in a slot."""
     average: int = Field(1, ge=1)
     """How many of a slot's last samples make its reading."""
+    scan_interval_s: PositiveFloat | None = None
+    """From one input's conversion to the next one's, on a multiplexed card."""
     buffer_s: float = Field(4.0, ge=1, le=30)
     """How long the computer may be busy with other things before a stream fails."""
     timeout_s: float = Field(5.0, gt=0, le=600)
     """How much later than it is due an answer may come."""
 
-    @field_validator("output", "input", "loopback")
+    @field_validator("output", "loopback")
     @classmethod
     def _is_one_channel(cls, name: str, field: ValidationInfo) -> str:
         kind = "ao" if field.field_name == "output" else "ai"
         if not re.fullmatch(rf"/?[\w-]+/{kind}\d+", name, re.IGNORECASE):
             raise ValueError(f"{name!r} is not one channel with its device, such as Dev1/{kind}0")
         return name.removeprefix("/")
+
+    @field_validator("input")
+    @classmethod
+    def _are_channels(
+        cls, given: str | tuple[str, ...], field: ValidationInfo
+    ) -> str | tuple[str, ...]:
+        names = []
+        for name in [given] if isinstance(given, str) else given:
+            if span := re.fullmatch(r"(.+/ai)(\d{1,3}):(\d{1,3})", name, re.IGNORECASE):
+                first, last = int(span[2]), int(span[3])
+                way = 1 if first <= last else -1
+                names += [f"{span[1]}{n}" for n in range(first, last + way, way)]
+            else:
+                names.append(name)
+        names = [cls._is_one_channel(name, field) for name in names]
+        if not 0 < len(names) <= MAX_ELECTRODES:
+            raise ValueError(f"name 1 to {MAX_ELECTRODES} channels, not {len(names)}")
+        if len({name.casefold() for name in names}) < len(names):
+            raise ValueError("name each channel once")
+        if len({device_of(name).casefold() for name in names}) > 1:
+            raise ValueError("the channels must all be on one device")
+        return tuple(names) if names[1:] else names[0]
 
     @field_validator("server")
     @classmethod
@@ -65,8 +91,12 @@ class CardTable(Table):
             raise ValueError("clock_out needs clock_in, the terminal that it is wired to")
         return self
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (self.input,) if isinstance(self.input, str) else self.input
+
     def devices(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(device_of(n).casefold() for n in (self.output, self.input)))
+        return tuple(dict.fromkeys(device_of(n).casefold() for n in (self.output, *self.inputs)))
 
 
 def device_of(channel: str) -> str:

@@ -1,4 +1,4 @@
-"""One output and one input on one sample clock, parked whatever happens."""
+"""One output and its inputs on one sample clock, parked whatever happens."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import numpy as np
 from nidaqmx.constants import AcquisitionType, DigitalWidthUnits, RegenerationMode, TaskMode
 from nidaqmx.constants import TerminalConfiguration as Terminals
 from nidaqmx.errors import DaqError, DaqWarning, Error
-from nidaqmx.stream_readers import AnalogSingleChannelReader
+from nidaqmx.stream_readers import AnalogMultiChannelReader, AnalogSingleChannelReader
 from nidaqmx.stream_writers import AnalogSingleChannelWriter
 
 from mgrc_hw.device import Floats, Limits
@@ -23,6 +23,8 @@ LONGEST_TRANSFER = 1 << 18
 """Samples in one read or write: half of what gRPC's default message size allows."""
 LONGEST_WAIT_S = 0.25
 """Of one read. Ctrl-C cannot interrupt the driver, so parking waits this long at most."""
+LONGEST_SCAN_INTERVAL_S = 100e-6
+"""By default a scan takes half a sample, so that the multiplexer settles, but is no slower."""
 _TERMINALS = {
     "differential": Terminals.DIFF,
     "rse": Terminals.RSE,
@@ -33,11 +35,15 @@ _TERMINALS = {
 
 @dataclass(frozen=True)
 class Input:
-    name: str
+    names: tuple[str, ...]
     terminals: Terminals
     range_v: float
     """As the card chose it."""
     bits: int
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.names)
 
 
 class Card:
@@ -53,7 +59,7 @@ class Card:
             # A killed run leaves its last voltage behind.
             self.hold(0.0)
             self.input = self._verified(
-                table.input, _TERMINALS[table.terminals], table.input_range_v
+                table.inputs, _TERMINALS[table.terminals], table.input_range_v
             )
             self.loopback = self._find_loopback()
             # Only playing something shows that the clock reaches the input.
@@ -117,12 +123,17 @@ class Card:
         """How long before an edge a late conversion starts. The card rounds that time."""
         return max(1.2 * self.abilities.conversion_s, 0.005 / rate_hz)
 
+    def scan_interval_s(self, rate_hz: float) -> float:
+        unhurried_s = min(0.5 / rate_hz / len(self.table.inputs), LONGEST_SCAN_INTERVAL_S)
+        return self.table.scan_interval_s or max(self.abilities.scan_interval_s, unhurried_s)
+
     def clocked(
         self, source: Input, rate_hz: float, samples: int, continuous: bool, late: bool = False
     ) -> "Clocked":
         """Tasks for `samples` at a time, or for an endless stream through such a buffer.
 
         With `late`, the input converts just before each clock edge instead of just after it.
+        Inputs that take turns always do, or all but the first would see the output's next step.
         """
         mode = AcquisitionType.CONTINUOUS if continuous else AcquisitionType.FINITE
         output, reading = self._output_task(), self._input_task(source)
@@ -134,16 +145,22 @@ class Card:
         reading.timing.cfg_samp_clk_timing(
             rate_hz, self.abilities.clock, sample_mode=mode, samps_per_chan=samples
         )
-        if late:
-            reading.timing.ai_conv_rate = 1 / self.abilities.conversion_s
+        count, lead_s = len(source.names), self.lead_s(rate_hz)
+        scans = count > 1 and self.abilities.scan_interval_s
+        if late or scans:
+            interval_s = self.scan_interval_s(rate_hz) if scans else self.abilities.conversion_s
+            reading.timing.ai_conv_rate = 1 / interval_s
+            if scans:
+                interval_s = 1 / reading.timing.ai_conv_rate
+                lead_s = max(lead_s, 1.2 * interval_s) + (count - 1) * interval_s
             reading.timing.delay_from_samp_clk_delay_units = DigitalWidthUnits.SECONDS
-            reading.timing.delay_from_samp_clk_delay = 1 / rate_hz - self.lead_s(rate_hz)
+            reading.timing.delay_from_samp_clk_delay = 1 / rate_hz - lead_s
         if continuous:
             reading.in_stream.input_buf_size = 2 * samples
         for task in (output, reading):
             task.control(TaskMode.TASK_RESERVE)
         self._may_be_driving = True
-        return Clocked(output, reading, rate_hz, self.table.timeout_s)
+        return Clocked(output, reading, count, rate_hz, self.table.timeout_s)
 
     def _output_task(self) -> nidaqmx.Task:
         task, range_v = self._link.task("ao"), self.abilities.output_range_v
@@ -152,26 +169,28 @@ class Card:
 
     def _input_task(self, source: Input) -> nidaqmx.Task:
         task = self._link.task("ai")
-        task.ai_channels.add_ai_voltage_chan(
-            source.name, "", source.terminals, min_val=-source.range_v, max_val=source.range_v
-        )
+        for name in source.names:
+            task.ai_channels.add_ai_voltage_chan(
+                name, "", source.terminals, min_val=-source.range_v, max_val=source.range_v
+            )
         return task
 
-    def _verified(self, name: str, terminals: Terminals, range_v: float) -> Input:
-        task = self._input_task(Input(name, terminals, range_v, 0))
+    def _verified(self, names: tuple[str, ...], terminals: Terminals, range_v: float) -> Input:
+        task = self._input_task(Input(names, terminals, range_v, 0))
         task.control(TaskMode.TASK_VERIFY)
         channel = task.ai_channels[0]
-        return Input(name, terminals, channel.ai_rng_high, round(channel.ai_resolution))
+        return Input(names, terminals, channel.ai_rng_high, round(channel.ai_resolution))
 
     def _find_loopback(self) -> Input | None:
         range_v = NEGLIGIBLE * self.limits.max_drive_v
         if self.table.loopback:
-            return self._verified(self.table.loopback, self.input.terminals, range_v)
+            return self._verified((self.table.loopback,), self.input.terminals, range_v)
         if len(self.table.devices()) > 1:
             return None
         device, _, channel = self.table.output.partition("/")
         try:
-            return self._verified(f"{device}/_{channel.lower()}_vs_aognd", Terminals.DIFF, range_v)
+            inside = f"{device}/_{channel.lower()}_vs_aognd"
+            return self._verified((inside,), Terminals.DIFF, range_v)
         except DaqError:
             return None
 
@@ -201,11 +220,16 @@ class Clocked:
     """An output task, and an input task that follows its clock."""
 
     def __init__(
-        self, output: nidaqmx.Task, reading: nidaqmx.Task, rate_hz: float, margin_s: float
+        self,
+        output: nidaqmx.Task,
+        reading: nidaqmx.Task,
+        inputs: int,
+        rate_hz: float,
+        margin_s: float,
     ) -> None:
-        self._output, self._reading = output, reading
+        self._output, self._reading, self._inputs = output, reading, inputs
         self._writer = AnalogSingleChannelWriter(output.out_stream, auto_start=False)
-        self._reader = AnalogSingleChannelReader(reading.in_stream)
+        self._reader = AnalogMultiChannelReader(reading.in_stream)
         # That check asks the driver for the number of channels at every call.
         self._writer.verify_array_shape = self._reader.verify_array_shape = False
         self._rate_hz, self._margin_s = rate_hz, margin_s
@@ -227,11 +251,14 @@ class Clocked:
         self._output.start()
 
     def read(self, count: int) -> Floats:
-        volts, size = np.empty(count), transfer_samples(self._rate_hz)
+        """(count,) readings of one input, or (count, inputs) of several."""
+        volts = np.empty((count, self._inputs))
+        size = min(transfer_samples(self._rate_hz), LONGEST_TRANSFER // self._inputs)
         for first in range(0, count, size):
-            part = volts[first : first + size]
-            self._reader.read_many_sample(part, len(part), self._timeout_s(len(part)))
-        return volts
+            part = np.empty((self._inputs, samples := min(size, count - first)))
+            self._reader.read_many_sample(part, samples, self._timeout_s(samples))
+            volts[first : first + size] = part.T
+        return volts if self._inputs > 1 else volts[:, 0]
 
     def exchange(self, volts: Floats) -> Floats:
         """Play as many samples as the finite tasks were made for, and return the readings."""

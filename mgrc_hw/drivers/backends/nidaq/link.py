@@ -14,7 +14,7 @@ from nidaqmx.errors import DaqError, DaqNotFoundError, DaqNotSupportedError, Daq
 from nidaqmx.system import Device, System
 
 from mgrc_hw.drivers.backends.nidaq import CardTable, device_of
-from mgrc_hw.errors import InstrumentFault
+from mgrc_hw.errors import BadInput, InstrumentFault
 
 Role = Literal["ao", "ai"]
 FIRST_WARNING = 200_000
@@ -109,6 +109,8 @@ class Abilities:
     min_rate_hz: float
     max_rate_hz: float
     conversion_s: float
+    scan_interval_s: float
+    """The least time from one input's conversion to the next; 0 if they do not take turns."""
     output_range_v: float
     """The narrowest that holds `max_drive_v`, or else the widest."""
     clock: str
@@ -117,7 +119,7 @@ class Abilities:
 
 def ask(link: Link, table: CardTable, max_drive_v: float) -> Abilities:
     _require_channels(link, table)
-    writer, reader = (link.device(device_of(name)) for name in (table.output, table.input))
+    writer, reader = (link.device(device_of(name)) for name in (table.output, table.inputs[0]))
     card = f"{writer.name} ({writer.product_type})"
     if writer.is_simulated or reader.is_simulated:
         raise InstrumentFault(
@@ -140,11 +142,24 @@ def ask(link: Link, table: CardTable, max_drive_v: float) -> Abilities:
             f"{card} cannot share its output's clock with its input. {_SUITABLE} In a CompactDAQ "
             'chassis, set card.clock_in = "/cDAQ1/ao/SampleClock".'
         )
+    count, fastest_hz, interval_s = len(table.inputs), reader.ai_max_single_chan_rate, 0.0
+    if count > 1:
+        fastest_hz = min(fastest_hz, reader.ai_max_multi_chan_rate)
+        if not reader.ai_simultaneous_sampling_supported:
+            interval_s = table.scan_interval_s or 1 / fastest_hz
+            if interval_s * fastest_hz < 1 - 1e-9:
+                raise BadInput(
+                    f"{reader.name} needs {1 / fastest_hz:.3g} s for each channel. Raise "
+                    "card.scan_interval_s to that or more."
+                )
+            # The one interval to spare keeps the scan clear of both of the output's steps.
+            fastest_hz = 1 / ((count + 1) * interval_s)
     return Abilities(
         identity=f"NI {writer.product_type} (serial {writer.serial_num:X})",
         min_rate_hz=writer.ao_min_rate,
-        max_rate_hz=min(writer.ao_max_rate, reader.ai_max_single_chan_rate),
+        max_rate_hz=min(writer.ao_max_rate, fastest_hz),
         conversion_s=1 / reader.ai_max_single_chan_rate,
+        scan_interval_s=interval_s,
         output_range_v=next((volts for volts in ranges if volts >= max_drive_v), ranges[-1]),
         clock=clock,
     )
@@ -152,8 +167,9 @@ def ask(link: Link, table: CardTable, max_drive_v: float) -> Abilities:
 
 def _require_channels(link: Link, table: CardTable) -> None:
     devices = link.device_names()
-    for key in ("output", "input", "loopback"):
-        if (name := getattr(table, key)) is None:
+    inputs = (("input", name) for name in table.inputs)
+    for key, name in (("output", table.output), *inputs, ("loopback", table.loopback)):
+        if name is None:
             continue
         if device_of(name).casefold() not in map(str.casefold, devices):
             raise InstrumentFault(

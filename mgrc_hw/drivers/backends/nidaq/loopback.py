@@ -68,6 +68,8 @@ def find_sampling(card: Card, source: Input, rate_hz: float) -> Sampling:
     """Play faint noise. An input converts some 70 ns after the edge that moves the output."""
     with card.parked_afterwards(), card.calls():
         rate_hz = card.achieved_rate(max(rate_hz, SLOWEST_HZ))
+        if card.abilities.scan_interval_s:  # No channel of a scan converts later than this.
+            return _sampling(card, source, rate_hz, late=True)
         usual = _sampling(card, source, rate_hz, late=False)
         if usual.echo.heard and usual.catches_the_step and card.lead_s(rate_hz) < 0.5 / rate_hz:
             with suppress(DaqError):  # Cards with a converter for each input have no such delay.
@@ -101,11 +103,15 @@ def _echo(sent: Floats, back: Floats) -> Echo:
 
 def check_card(card: Card, rate_hz: float) -> list[Finding]:
     table, abilities = card.table, card.abilities
+    reads = f"{table.input} (±{card.input.range_v:g} V) takes it from {abilities.clock}."
+    if table.inputs[1:]:
+        apart_us = 1e6 * card.scan_interval_s(rate_hz)
+        turns = f"{apart_us:.3g} us apart" if abilities.scan_interval_s else "all at once"
+        reads = f"{len(table.inputs)} inputs (±{card.input.range_v:g} V) are read {turns}."
     clock = Finding(
         "sample clock",
         True,
-        f"{rate_hz:,.2f} S/s as read back, of at most {abilities.max_rate_hz:,.0f}; "
-        f"{table.input} (±{card.input.range_v:g} V) takes it from {abilities.clock}.",
+        f"{rate_hz:,.2f} S/s as read back, of at most {abilities.max_rate_hz:,.0f}; {reads}",
     )
     cut_off = Finding(
         "cut-off",

@@ -34,6 +34,7 @@ class DaqPlayer:
             min_slot_s=oversample / abilities.max_rate_hz,
             max_slot_s=oversample / max(abilities.min_rate_hz, oversample / LONGEST_SLOT_S),
             lookahead_slots=math.ceil(buffered / oversample),
+            electrodes=card.table.inputs,
         )
 
     def set_slot(self, slot_s: float) -> float:
@@ -120,17 +121,22 @@ class DaqPlayer:
                         tasks.write(piece)
 
     def _by_slot(self, samples: Floats, events: tuple[Event, ...]) -> Readings:
-        ends = samples.reshape(-1, self._table.oversample)[:, -self._table.average :]
+        ends = samples.reshape(-1, self._table.oversample, *samples.shape[1:])
+        ends = ends[:, -self._table.average :]
         clipped = (np.abs(ends) >= FULL_SCALE * self._card.input.range_v).any(axis=1)
-        return Readings(ends.mean(axis=1), int(clipped.sum()), events)
+        return Readings(
+            ends.mean(axis=1), tuple(np.atleast_1d(clipped.sum(axis=0)).tolist()), events
+        )
 
     def _lag(self, restarts: bool) -> tuple[int, bool, tuple[Event, ...]]:
         """The lag at the present rate, whether to convert late, and a session's record of both."""
         source, late = self._card.loopback, False
+        # A scan comes at the end of the sample that its clock edge starts.
+        gained = bool(self._card.abilities.scan_interval_s)
         if self._table.lag_samples:
-            lag, how = self._table.lag_samples, "as the bench file states."
+            lag, how = self._table.lag_samples - gained, "as the bench file states."
         elif source is None:
-            lag, how = 1, "as NI gives for one channel; there is no loopback to measure it on."
+            lag, how = 1 - gained, "as NI gives; there is no loopback to measure it on."
         else:
             card, rate_hz = self._card, self._rate_hz
             found = self._samplings.get(rate_hz) or loopback.find_sampling(card, source, rate_hz)
