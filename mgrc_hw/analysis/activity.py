@@ -51,11 +51,6 @@ class Activity:
         self._blocks = np.hstack(self._rows)
 
     @property
-    def answered(self) -> bool:
-        """Somewhere the readings were more than noise. A short stream cannot show that."""
-        return self._answered
-
-    @property
     def only_noise(self) -> bool:
         """The drive moved, and nowhere could the readings be told from noise."""
         return self._tested and not self._answered
@@ -119,19 +114,21 @@ class Activity:
         self._rows.append(np.vstack([mean[0], motion]))
         self._tail = np.hstack([self._tail, window[:, -2 * BLOCK :]])[:, -2 * BLOCK :]
         if not self._answered and window.shape[1] >= LEAST_SLOTS and np.ptp(window[0]):
-            self._tested, self._answered = True, self._answers(*window)
+            self._tested, self._answered = True, answers(window[0], window[1], self._oscillates)
 
-    def _answers(self, drive: Floats, readings: Floats) -> bool:
-        chance = SIGNIFICANT / math.sqrt(len(drive))
-        if self._oscillates and abs(_correlation(readings[1:], readings[:-1])) > chance:
+
+def answers(drive: Floats, readings: Floats, oscillates: bool = False) -> bool:
+    """Whether the readings can be told from noise, at any lag."""
+    chance = SIGNIFICANT / math.sqrt(len(drive))
+    if oscillates and abs(_correlation(readings[1:], readings[:-1])) > chance:
+        return True
+    size = 2 * len(drive)
+    answer = np.fft.rfft(readings - readings.mean(), size)
+    for wave in (drive, drive**2):  # At the peak of its curve, a node answers the square.
+        lagged = np.fft.irfft(answer * np.fft.rfft(wave - wave.mean(), size).conj())
+        if np.abs(lagged).max() > chance * len(drive) * wave.std() * readings.std() + TINY:
             return True
-        size = 2 * len(drive)
-        answer = np.fft.rfft(readings - readings.mean(), size)
-        for wave in (drive, drive**2):  # At the peak of its curve, a node answers the square.
-            lagged = np.fft.irfft(answer * np.fft.rfft(wave - wave.mean(), size).conj())
-            if np.abs(lagged).max() > chance * len(drive) * wave.std() * readings.std() + TINY:
-                return True
-        return False
+    return False
 
 
 def _cut(motion: Floats, noise: float) -> int:

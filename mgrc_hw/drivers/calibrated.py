@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from numbers import Real
-from typing import Any
 
 from mgrc_hw.device import Chunk, Device, Drive, Finding, Floats, Knob, Setting, Settings
 from mgrc_hw.drivers.backend import Backend, BenchConfig, node_of
@@ -242,8 +241,6 @@ class CalibratedDevice(GuardedDevice):
         """True while the bench shows its own values."""
         self.proven: set[object] = set()
         """The slot lengths and the calibrations that have passed a probe."""
-        self.electrodes: dict[float, dict[str, Any]] = {}
-        """What a probe found of each electrode of a black box, by slot length."""
         self._ask = operator
         declared = self.configure()
         self._declared = {name: declared[name] for name in self.info.knobs_by("manual")}

@@ -68,7 +68,7 @@ class DeviceContract:
         self, device: GuardedDevice, inputs: Floats, mask: Floats, tmp_path: Path
     ) -> None:
         recording = acquire(device, inputs, mask, session=tmp_path / "run.db")
-        assert recording.states.shape == (self.steps, self.nodes)
+        assert recording.states.shape == (self.steps, self.nodes * device.info.states_a_node)
         assert recording.states.dtype == np.float64
         assert open_session(tmp_path / "run.db").complete
         other = acquire(device, inputs[::-1], mask).states

@@ -149,7 +149,11 @@ def listen_to_each(
             columns = played.states.reshape(-1, len(info.electrodes)).T
             for k, (name, own) in enumerate(zip(info.electrodes, columns, strict=True)):
                 answer = echo(levels, own)
-                copy = answer.heard and k > 0 and _repeats(levels, own, columns[k - 1])
+                copy = (
+                    k
+                    and answer.heard
+                    and not echo(levels, without_ghost(own, columns[k - 1])).heard
+                )
                 found[name] = Electrode(
                     answer.heard,
                     answer.leak if answer.leak > MAX_LEAK else 0.0,
@@ -165,11 +169,10 @@ def listen_to_each(
     return found
 
 
-def _repeats(levels: Floats, own: Floats, other: Floats) -> bool:
-    """Changes are compared, since an open input also wanders."""
-    ours, theirs = np.diff(own), np.diff(other)
-    rest = own - (ours @ theirs) / (theirs @ theirs or 1) * other
-    return bool(np.diff(rest).var() < 0.1 * ours.var() and not echo(levels, rest).heard)
+def without_ghost(own: Floats, before: Floats) -> Floats:
+    """Less its share of the channel before. Changes are compared, since an open input wanders."""
+    changes = np.diff(before)
+    return np.asarray(own - (np.diff(own) @ changes) / (changes @ changes or 1) * before)
 
 
 def early_fault(leak: float, whose: str = "a reading") -> InstrumentFault:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mgrc_hw.analysis.activity import Activity
+from mgrc_hw.analysis.activity import LEAST_SLOTS, WINDOW, Activity, answers
 from mgrc_hw.device import Chunk, Device, Event, Floats
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.probes import (
@@ -18,6 +18,7 @@ from mgrc_hw.drivers.probes import (
     listen_to_each,
     stale_fault,
     verify_once,
+    without_ghost,
 )
 from mgrc_hw.errors import BadReadings
 
@@ -129,27 +130,23 @@ class Watch:
 
 
 class ElectrodeWatch(Watch):
-    """For a black box. An electrode that shows nothing is named, and only the last one's loss ends
-    the run."""
+    """For a black box. An electrode that shows nothing is named; the loss of all is a fault."""
 
     def __init__(self, device: Device, inputs: Floats, mask: Floats) -> None:
         super().__init__(device, inputs, mask)
         self._names = device.info.electrodes
         self._activities = [Activity(mask.shape[1], oscillates=False) for _ in self._names]
         self._clipped_each = np.zeros(len(self._names))
+        self._start: list[Floats] = []
         self._idle: dict[str, Event] = {}
         self._probed: dict[str, Electrode] = {}
 
     def prepare(self) -> None:
-        if not (rig := self._rig):
-            return
-        slot_s = rig.settings_for(self._mask.shape[1]).drive.slot_s
-        if slot_s not in rig.electrodes:
+        """Probe before every stream, since such a device changes as it is used."""
+        if rig := self._rig:
             with rig.stream([self._inputs], self._mask):
                 pass  # A drive that is refused must leave the plant untouched.
-            if found := self._listen_to_each(rig, "from step 0 on"):
-                rig.electrodes[slot_s] = found
-        self._probed = rig.electrodes.get(slot_s, {})
+            self._probed = self._listen_to_each(rig, "from step 0 on")
 
     def see(self, chunk: Chunk) -> Chunk:
         first, self._steps = self._steps, self._steps + len(chunk.states)
@@ -157,6 +154,8 @@ class ElectrodeWatch(Watch):
         columns = chunk.states.reshape(len(drive), -1).T
         for activity, readings in zip(self._activities, columns, strict=True):
             activity.add(drive, readings)
+        if self._readings < WINDOW:
+            self._start.append(np.vstack([drive, columns])[:, : WINDOW - self._readings])
         self._readings += len(drive)
         self._clipped_each += clipped_each(chunk, len(self._names))
         # An open input drifts out of range, which spoils no other. Only the end shows which is one.
@@ -171,31 +170,41 @@ class ElectrodeWatch(Watch):
         return chunk
 
     def judge(self) -> None:
-        shares = dict(zip(self._names, self._clipped_each / self._readings, strict=True))
+        if self._steps < len(self._inputs):  # The caller left early.
+            self._idle = dict(self._idle_electrodes())
+        if self._device.info.backend == "replay":
+            return
+        if self._rig and not any(activity.followed_to_the_end for activity in self._activities):
+            self._listen_to_each(self._rig, "at the end")
+        shares = dict(zip(self._names, self._clipped_each / (self._readings or 1), strict=True))
         live = [name for name in self._names if name not in self._idle]
-        if rig := self._rig:
-            if any(self._probed[n].useful for n in self._idle.keys() & self._probed):
-                rig.electrodes.clear()
-            if not any(activity.followed_to_the_end for activity in self._activities):
-                self._listen_to_each(rig, "at the end")
-        if over := [name for name in live or shares if shares[name] > MAX_CLIPPED_SHARE]:
-            worst = max(over, key=shares.__getitem__)
-            if live or min(shares.values()) > MAX_CLIPPED_SHARE:
-                raise self._clipping(f"{100 * shares[worst]:.3g}% of the readings of {worst} were")
+        worst = max(live or shares, key=shares.__getitem__)
+        if (shares[worst] if live else min(shares.values())) > MAX_CLIPPED_SHARE:
+            raise self._clipping(f"{100 * shares[worst]:.3g}% of the readings of {worst} were")
         if not live:
             raise _no_electrode(f"from step {max(e.step for e in self._idle.values()):,} on")
 
     def _idle_electrodes(self) -> Iterator[tuple[str, Event]]:
+        """An electrode counts if either the probe or the stream shows an answer of its own."""
+        if not self._start:
+            return
+        drive, *columns = np.hstack(self._start)
+        telling = len(drive) > LEAST_SLOTS and np.ptp(drive) > 0
+
+        def heard(readings: Floats) -> bool:
+            # A slow electrode shows best in its changes.
+            return telling and (answers(drive, readings) or answers(drive[1:], np.diff(readings)))
+
         for k, (name, activity) in enumerate(zip(self._names, self._activities, strict=True)):
             activity.finish()
             found, step = self._probed.get(name), 0
-            heard = found.heard if found else not activity.only_noise
+            proven = found.useful if found else not telling
             if self._clipped_each[k] > STUCK_SHARE * self._readings:
                 what = "stayed at the end of its input range"
-            elif activity.only_noise or not (activity.answered or heard):
+            elif not (proven or heard(columns[k]) or (found and found.repeats)):
                 what = "did not answer the drive"
-            elif found and found.repeats:
-                what = f"only repeated {found.repeats}"
+            elif not proven and k and not heard(without_ghost(columns[k], columns[k - 1])):
+                what = f"showed only a trace of {self._names[k - 1]}"
             elif (silence := activity.silence(0)) and silence[1] >= self._steps:
                 step, what = silence[0], f"did not answer the drive from step {silence[0]:,} on"
             else:
@@ -217,7 +226,6 @@ class ElectrodeWatch(Watch):
             if electrode.leak:
                 raise early_fault(electrode.leak, name)
         if found and not any(electrode.heard for electrode in found.values()):
-            rig.electrodes.clear()
             if all(electrode.clipped_share > 0.5 for electrode in found.values()):
                 raise self._clipping("Even a test drive's readings are")
             raise _no_electrode(f"{when}, nor a test drive")

@@ -224,7 +224,11 @@ def _black_box_steps(device: GuardedDevice) -> Iterator[Finding]:
                 "electrode", False, detail, "Widen the input range, or narrow rig.drive_v."
             )
         elif heard and name not in heard:
-            what = f"only repeats {electrode.repeats}" if electrode.repeats else "does not answer"
+            what = (
+                f"shows only a trace of {electrode.repeats}"
+                if electrode.repeats
+                else "does not answer"
+            )
             what = "stays at the end of its input range" if electrode.clipped_share > 0.5 else what
             remedy = "It may be dead, floating or shorted. Runs go on, and name it."
             yield Finding("electrode", None, f"{name} {what}.", remedy)

@@ -267,8 +267,8 @@ class Bench(Reservoir):
     def dynamics(self, problem: Problem | None, seed: int) -> tuple[dict[str, float], list[float]]:
         if self.device.info.plant != "mackey-glass":
             raise BadInput(
-                "Bifurcation diagrams and exponents are those of a delay loop. mgrc shake maps a "
-                "shaker's regimes."
+                "Bifurcation diagrams and exponents are those of a delay loop. Name a task to "
+                "sweep instead. For a shaker, mgrc shake maps the regimes."
             )
         noise, mask = (
             np.random.default_rng(seed).random((STEPS_WITHOUT_TASK, 1)),

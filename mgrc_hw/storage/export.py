@@ -110,9 +110,9 @@ def _csv(recording: Recording, path: Path) -> list[Path]:
             steps = slice(chunk.start, chunk.start + len(chunk.states))
             yield from np.column_stack([times[steps], inputs[steps], chunk.states]).tolist()
 
-    with new_file(path.with_name(f"{path.name}.json")) as beside:
+    with new_file(beside := path.with_name(f"{path.name}.json")) as part:
         drive = {"mask": recording.mask, "node_bias": recording.node_bias}
-        beside.write_text(to_json(_metadata(recording) | drive), "utf-8")
+        part.write_text(to_json(_metadata(recording) | drive), "utf-8")
         write_csv(path, header, rows())
     return [beside]
 
