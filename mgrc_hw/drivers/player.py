@@ -42,10 +42,12 @@ class Readings:
 
     volts: Floats
     """(slots,), or (slots, electrodes) for several. All are taken before the next slot starts."""
-    clipped: int | tuple[int, ...] = 0
-    """How many were at the end of the converter's range: in all, or for each electrode."""
+    clipped: int = 0
+    """How many of them were at the end of the converter's range."""
     events: tuple[Event, ...] = ()
     """Here `Event.step` counts slots from the start of the stream."""
+    clipped_each: tuple[int, ...] = ()
+    """`clipped` for each of several electrodes."""
 
 
 class Player(Protocol):

@@ -165,7 +165,7 @@ class ElectrodeWatch(Watch):
             spared &= self._idle.keys()
             if self._device.info.backend != "replay":  # A session has its own.
                 chunk = replace(chunk, events=(*chunk.events, *self._idle.values()))
-        counted = round(self._clipped_each @ [name not in spared for name in self._names])
+        counted = round(self._clipped_each[[name not in spared for name in self._names]].sum())
         chunk, self._clipped = replace(chunk, clipped=counted - self._clipped), counted
         return chunk
 

@@ -67,8 +67,8 @@ class BlackBoxRig(Rig):
                 if name == "slot_s"
                 else Setting(value, value, "exact")
             )
-        drive = Drive(*(self._details[name].achieved for name in ("slot_s", "gamma", "bias")))
-        return Settings(dict(self._details), drive)
+        now = {name: setting.achieved for name, setting in self._details.items()}
+        return Settings(dict(self._details), Drive(now["slot_s"], now["gamma"], now["bias"]))
 
     def stream(
         self, inputs: Iterable[Floats], mask: Floats

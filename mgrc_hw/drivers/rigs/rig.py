@@ -91,9 +91,7 @@ def as_chunks(
                     f"{electrodes}). Give a column for each of PlayerInfo.electrodes."
                 )
             rest = np.concatenate([rest, np.ravel(part.volts)])
-            clipped += int(np.sum(part.clipped))
-            if np.size(part.clipped) == electrodes:
-                each += part.clipped
+            clipped, each = clipped + part.clipped, each + (part.clipped_each or 0)
             events += [replace(event, step=event.step // nodes) for event in part.events]
             if steps := len(rest) // width:
                 whole, rest = np.split(rest, [steps * width])

@@ -124,9 +124,8 @@ class DaqPlayer:
         ends = samples.reshape(-1, self._table.oversample, *samples.shape[1:])
         ends = ends[:, -self._table.average :]
         clipped = (np.abs(ends) >= FULL_SCALE * self._card.input.range_v).any(axis=1)
-        return Readings(
-            ends.mean(axis=1), tuple(np.atleast_1d(clipped.sum(axis=0)).tolist()), events
-        )
+        each = tuple(np.atleast_1d(clipped.sum(axis=0)).tolist())
+        return Readings(ends.mean(axis=1), sum(each), events, each)
 
     def _lag(self, restarts: bool) -> tuple[int, bool, tuple[Event, ...]]:
         """The lag at the present rate, whether to convert late, and a session's record of both."""
