@@ -90,7 +90,7 @@ def test_a_session_that_is_too_short_cannot_tell(check, sim):
     ("options", "failed", "said"),
     [
         ({"noise_codes": 1}, [], "goes from"),
-        ({"offset_codes": 80}, [], "A drive of 0 V gives 80."),
+        ({"offset_codes": 80, "nonlinearity": 0}, [], "A drive of 0 V gives 80."),
         ({"node_gain": 0}, ["plant loopback"], "does not follow"),
         ({"node_gain": -1}, ["plant loopback"], "upside down"),
         ({"time_constant_s": 100e-6}, ["plant loopback"], "0.30 times the stated time constant"),

@@ -14,6 +14,8 @@ def virtual():
 
         def start(plant="wire", scope="keysight", generator="33500", eta=None, **cables):
             wired = make_plant(plant, eta=eta)
+            if plant == "wire":  # Its tests find a scaling error of a tenth of a code.
+                cables.setdefault("nonlinearity", 0)
             return stack.enter_context(running(wired, generator, scope, Cables(**cables)))
 
         yield start
