@@ -1,5 +1,6 @@
 """Random hidden plants, integrated by a method of their own, for judging the calibration."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,26 @@ class Plant:
     zero_v: float = 0.0
     slot_s: float = 2e-5
     held: bool = False
+    shape: Callable[[Floats], Floats] | None = None
+    """In units of the scale. Without one, the node is Mackey-Glass."""
+
+    def forcing(self, w: Floats) -> Floats:
+        u = w / self.scale_v
+        return (
+            self.eta * self.scale_v * (self.shape(u) if self.shape else u / (1 + abs(u) ** self.p))
+        )
+
+    def settled_v(self, input_v: Floats) -> Floats:
+        """What the instrument would read in a DC sweep. It does not depend on what eta means."""
+        return self.zero_v + self.forcing(input_v - self.zero_v + self.offset_v)
+
+
+def random_shape(rng: np.random.Generator) -> Callable[[Floats], Floats]:
+    """Six sines, of periods from 1.5 to 12 scales, with a steepest slope of 1."""
+    rates, phases = rng.uniform(0.5, 4.2, 6), rng.uniform(0, 2 * np.pi, 6)
+    slopes = rng.normal(size=6)
+    slopes /= np.abs(np.cos(np.outer(np.linspace(-3, 3, 601), rates) + phases) @ slopes).max()
+    return lambda u: np.sin(np.outer(u, rates) + phases) @ (slopes / rates)
 
 
 def random_plant(rng: np.random.Generator) -> Plant:
@@ -72,7 +93,7 @@ def respond(plant: Plant, drive_v: Floats, samples: int = 1, steps: int = 120) -
         part = slice(first, first + block)
         delayed = np.interp(taps[part] - plant.delay_s, ends, node) + plant.offset_v
         forcing = sum(
-            weight * plant.eta * w / (1 + np.abs(w / plant.scale_v) ** plant.p)
+            weight * plant.forcing(w)
             for weight, w in (
                 (share[part], delayed + plant.gamma * now[part]),
                 (1 - share[part], delayed + plant.gamma * before[part]),

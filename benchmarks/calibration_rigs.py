@@ -1,7 +1,8 @@
-"""python -m benchmarks.calibration_rigs [spice] [emulators]
+"""python -m benchmarks.calibration_rigs [spice] [emulators] [twin]
 
 Calibrate the plants that the fit was not written against: the reference circuit in ngspice, and
-the virtual benches, each with errors that its bench file does not know of.
+the virtual benches, each with errors that its bench file does not know of. Then compare a
+virtual microcontroller that has the circuit's curve with its twin.
 """
 
 import os
@@ -16,11 +17,14 @@ from scipy.optimize import curve_fit
 
 import sim.daq
 import sim.visa
-from mgrc_hw import open_bench
+from mgrc_hw import make_task, open_bench
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.fit import identify
-from mgrc_hw.device import Floats
+from mgrc_hw.device import Device, Floats
 from mgrc_hw.experiments.calibrate.record import calibrate
+from mgrc_hw.experiments.calibrate.twin import twin
+from mgrc_hw.learning.bench import Bench, TwinBench
+from mgrc_hw.learning.evaluation import validation_nrmse
 from sim.mcu.board import virtual_board
 from sim.options import one_of
 from sim.spice.circuit import Circuit
@@ -34,6 +38,14 @@ CIRCUITS = {
     "R12 27k, R2 8.2k": Circuit({"r_eta": 27e3, "c_node": 3.9e-9, "r_gamma": 8.2e3}),
     "as drawn, 45 C": Circuit(celsius=45),
 }
+SETTINGS = [
+    {"eta": 0.9, "gamma": 0.1, "bias": 0.0, "theta": 0.6, "delay": 21},
+    {"eta": 0.75, "gamma": 0.1, "bias": 0.945, "theta": 1.0, "delay": 31},
+    {"eta": 0.8, "gamma": 0.5, "bias": 0.3, "theta": 0.5, "delay": 21},
+    {"eta": 1.3, "gamma": 0.3, "bias": -0.5, "theta": 0.6, "delay": 23},
+    {"eta": 0.5, "gamma": 2.0, "bias": 0.0, "theta": 0.6, "delay": 21},
+]
+"""On the straight part of the curve, on its falling side, over its peaks, and into its tails."""
 
 
 def static_truth(circuit: Circuit) -> dict[str, float]:
@@ -56,7 +68,9 @@ def spice() -> Iterator[Row]:
         drive_v = np.repeat(levels_v, 5)
         fit = identify(np.repeat(drive_v, 4), circuit.close_loop(drive_v, SLOT_S), SLOT_S / 4)
         swept = ", ".join(f"{key} {value:.3f}" for key, value in truth.items())
-        print(f"  DC sweep: {swept}. Closed loop: misfit {fit.misfit_share:.1%}.")
+        true_v = circuit.transfer_curve(fit.curve_input_v)
+        error = np.sqrt(np.mean((fit.curve_v - true_v) ** 2)) / true_v.std()
+        print(f"  DC sweep: {swept}. The {fit.node.kind} curve misses it by {error:.3%}.")
         yield f"ngspice, {name}", fit.parameters, truth["eta"], truth["gamma"]
 
 
@@ -81,6 +95,32 @@ def emulators() -> Iterator[Row]:
             yield "DAQ, host-closed", _measured(bench, edits), 0.9 * 1.1, 0.8 * 1.9 / 2
 
 
+def errors_on_rig_and_twin(
+    device: Device, settings: dict[str, float], train: int = 1500
+) -> tuple[float, float]:
+    """The validation NRMSE of NARMA10 with 20 nodes."""
+    problem, errors = make_task("narma10", train=train, test=50), []
+    for bench in Bench(bench=device), TwinBench(twin(device), "twin"):
+        bench.configure(problem, settings | {"nodes": 20, "input_low": -1, "input_high": 1}, 0)
+        errors.append(validation_nrmse(problem, bench))
+        bench.close()
+    return errors[0], errors[1]
+
+
+def twins() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        os.environ["MGRC_HOME"] = name
+        with (
+            virtual_board(Path(name), node="spice", node_gain=1.04) as board,
+            open_bench(board.bench) as device,
+        ):
+            record = calibrate(device).record
+            yield "MCU, circuit", record.parameters, 1.04 * record.commanded["eta"], 0.8
+            for settings in SETTINGS:
+                rig, double = errors_on_rig_and_twin(device, settings)
+                print(f"{settings}: rig {rig:.4f}, twin {double:.4f}, {double / rig - 1:+.1%}")
+
+
 def _measured(bench: Path, edits: dict[str, str]) -> dict[str, Estimate]:
     text = bench.read_text(encoding="utf-8")
     for true, wrong in edits.items():
@@ -92,7 +132,7 @@ def _measured(bench: Path, edits: dict[str, str]) -> dict[str, Estimate]:
 
 
 def main(names: list[str]) -> None:
-    parts = {"spice": spice, "emulators": emulators}
+    parts = {"spice": spice, "emulators": emulators, "twin": twins}
     for part in names or parts:
         for rig, found, eta, gamma in parts[one_of("part", part, parts)]():
             cells = [

@@ -1,7 +1,7 @@
 """python calibration/gamma.py [BENCH]
 
 Calibrate the input gain gamma, then check it by another method: at eta = 1/2, a small steady
-input J settles at x = gamma * J. The bench is $MGRC_BENCH, else sim-12bit.
+input J settles where 2 x = f(x + gamma * J). The bench is $MGRC_BENCH, else sim-12bit.
 """
 
 import sys
@@ -11,6 +11,7 @@ import numpy as np
 
 from mgrc_hw import acquire
 from mgrc_hw.device import Device
+from mgrc_hw.drivers.backend import node_of
 
 sys.path.append(str(Path(__file__).parents[1]))
 from calibration.cross_check import cross_check
@@ -27,7 +28,9 @@ def measure(device: Device, gamma: float) -> tuple[float, float]:
     inputs = np.repeat([1, -1], ROUNDS) * LEVEL / gamma
     states = acquire(device, inputs, np.ones(NODES)).states
     x = (states[ROUNDS - 1].mean() - states[-1].mean()) / 2
-    return x, x / inputs[0]
+    w = np.linspace(0, 4 * LEVEL, 100)
+    odd_part = (node_of(device)(w) - node_of(device)(-w)) / 2
+    return x, (np.interp(2 * x, odd_part, w) - x) / inputs[0]
 
 
 if __name__ == "__main__":

@@ -37,10 +37,15 @@ def of_bench(result: Calibrated, bench: str, **more: object) -> Findings:
         notes.append(f"The bench file's node is {result.stated}. Runs use the one that was found.")
     if result.uncovered:
         (low, high), scale_v = result.uncovered, record.value("scale_v")
+        remedy = (
+            "Beyond the record the twin's curve is flat. Lower max_drive_v, or ease the limit "
+            "that held the calibration's drive back."
+            if fit.measured
+            else f"Beyond the record, the {fit.node.kind} curve is taken on trust."
+        )
         notes.append(
-            f"This record does not cover all that a task may drive, which is {low * scale_v:.3g} "
-            f"to {high * scale_v:.3g} V. For a twin that holds everywhere, lower max_drive_v, or "
-            "ease the limit that held the calibration's drive back."
+            f"The record does not cover all that a task may drive, which is {low * scale_v:.3g} "
+            f"to {high * scale_v:.3g} V. {remedy}"
         )
     if record.correction:
         notes.append(f"Later runs on {bench} use this calibration: their settings are physical.")
@@ -190,7 +195,7 @@ def _curve_found(fit: LoopFit) -> str:
             f"eta and the scale are those of the nearest {fit.family} curve, which misses it by "
             f"{distance:.1%} of its spread."
         )
-    return f"The node is a measured curve. {meaning} {span}, and beyond it the curve is unknown."
+    return f"The node is a measured curve. {meaning} {span}."
 
 
 def _change(name: str, change: float) -> str:

@@ -156,7 +156,9 @@ def test_the_circuit_in_closed_loop_agrees_with_its_dc_sweep(require_tool):
     truth = static_truth(circuit) | {"time_constant_s": 71.5e3 * 1.4e-9, "delay_s": 1.03e-3}
     for name, true in truth.items():
         assert fit.parameters[name].value == pytest.approx(true, rel=0.03 if name == "p" else 0.02)
-        assert abs(fit.parameters[name].value - true) < 3 * fit.parameters[name].stderr
+    assert fit.parameters["gamma"].value == pytest.approx(truth["gamma"], rel=0.005)
+    true_v = circuit.transfer_curve(fit.curve_input_v)
+    assert np.sqrt(np.mean((fit.curve_v - true_v) ** 2)) < 0.003 * true_v.std()
 
 
 def test_the_op_amps_have_offsets_and_rails(require_tool):

@@ -124,7 +124,8 @@ def refine(
         if CLOCKED_HANDICAP * clocked.rms < best.rms:
             best = _descend(clocked.model, clocked.parameters, 1e-2)
     trials = sorted((_as_held(best, hold) for hold in holds), key=lambda s: s.rms)
-    held = [_descend(trial.model, trial.parameters, 1e-2) for trial in trials[:3]]
+    # A free curve has bent itself to suit the continuous loop, which spoils that ranking.
+    held = [_descend(s.model, s.parameters, 1e-2) for s in (trials if free else trials[:3])]
     # With many samples a slot the two kinds differ little, and a near tie goes to the simpler.
     continuous, best = (
         best,

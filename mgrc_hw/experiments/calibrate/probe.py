@@ -1,5 +1,6 @@
 """One short record of a bench under a drive that bends its curve, and the fit to it."""
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -20,8 +21,10 @@ from mgrc_hw.experiments.overrides import Overrides
 DELAYS, LEAST_LEVELS = 20, 400
 REACHES = (1.5, 5.0)
 """The peak of gamma * J. The second is for a plant whose curve the first does not bend."""
-WIDE_ETA, WIDEST_REACH, WIDE_LEVELS = 0.3, 8.0, 1200
-"""For the record that visits the whole curve. A weak feedback leaves more room to the drive."""
+WIDEST_REACH, WIDE_LEVELS = 8.0, 1600
+"""Of the record that visits the whole curve."""
+WIDE_FEEDBACK, LEAST_WIDE_ETA = 0.06, 0.12
+"""The share of the limit that its feedback takes from the drive, unless eta would get too small."""
 MARGIN = 0.98
 """The share of each limit that the drive may use."""
 INPUT_SHARE, LOOP_SHARE = 0.45, 0.3
@@ -118,17 +121,23 @@ def probe(device: CalibratedDevice, rng: np.random.Generator, quick: bool = Fals
 def _widened(device: CalibratedDevice, first: Probe, rng: np.random.Generator) -> Probe:
     """Now that the node's strength is known, drive it as far as the limits let any task."""
     fit, found = first.fit, first.parameters
-    eta = min(first.settings["eta"], WIDE_ETA)
+    limits, own = device.info.limits, first.settings
+    # For eta = 1, where the output carries the feedback.
+    peak_v = max(own.drive.feedback_v, 1.05 * np.abs(fit.curve_v).max()) / own["eta"]
+    eta = min(own["eta"], max(WIDE_FEEDBACK * limits.max_drive_v / peak_v, LEAST_WIDE_ETA))
     settings = device.configure(**device.info.settable({"eta": eta, "bias": 0.0}))
     if settings.drive.feedback_v:
-        peak_v = 1.05 * np.abs(fit.curve_v).max() * settings["eta"] / first.settings["eta"]
-        drive = replace(settings.drive, feedback_v=max(settings.drive.feedback_v, peak_v))
-        settings = Settings(settings.details, drive)
+        feedback_v = max(settings.drive.feedback_v, peak_v * settings["eta"])
+        settings = Settings(settings.details, replace(settings.drive, feedback_v=feedback_v))
     reach = WIDEST_REACH * settings["gamma"] / abs(found["gamma"].value or 1)
-    inputs, mask = excitation(device.info.limits, settings, reach, rng, wide=True)
+    inputs, mask = excitation(limits, settings, reach, rng, wide=True)
     if not fit.measured and np.abs(inputs).max() < 1.1 * np.abs(first.drive).max():
         return first
-    wide = _measure(device, settings, inputs, mask)
+    try:
+        wide = _measure(device, settings, inputs, mask)
+    except (UnfitResponse, UnsafeDrive) as refusal:
+        logging.getLogger(__name__).warning("The ends of the curve were not measured. %s", refusal)
+        return first
     if wide.fit.undetermined:
         return first
     if not wide.fit.measured and wide.fit.node.kind == fit.node.kind and not fit.measured:
@@ -145,8 +154,10 @@ def excitation(
     if limits.max_duration_s:
         slots = min(slots, MARGIN * limits.max_duration_s / drive.slot_s)
     levels = rng.uniform(-1, 1, max(1, int(slots / length)))
-    if wide:  # The ends are reached only when the feedback helps, so they get more tries.
-        levels = np.clip(1.15 * levels, -1, 1)
+    if wide:
+        # An end is reached only by the highest level, a delay after the node has settled on a peak.
+        holds = rng.choice([1, 1, 1, 4], len(levels))
+        levels = np.repeat(np.clip(1.25 * levels, -1, 1), holds)[: len(levels)]
     height = min(reach / settings["gamma"], MARGIN * headroom(limits, drive, -1, 1))
     if limits.max_rms_v:
         room_v = MARGIN * limits.max_rms_v - drive.feedback_v - abs(drive.offset_v)
