@@ -3,7 +3,7 @@
     T dv/dt = -(v - zero) + eta * scale * f(w / scale)
     w = v(t - delay) - zero + gamma * drive(t - latency) + offset
 
-Errors then cannot grow round the loop, so a chaotic record is no harder than a stable one. Time
+Errors then cannot grow round the loop, so a chaotic record is as easy as a stable one. Time
 is counted in samples. Drive sample k is held from k to k + 1, and reading k is taken at
 k + 1 - latency. Between two readings, the delayed signal takes its shape from the model.
 """
