@@ -46,6 +46,8 @@ class Channel:
     """Empty for the dimensionless state x."""
     bits: int | None = None
     """The converter's resolution, or None for an ideal channel."""
+    full_scale: float | None = None
+    """For a loop's reading, the largest x / eta that the converter takes, if that is known."""
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mgrc_hw.device import DeviceInfo, Floats
+from mgrc_hw.device import DeviceInfo, Floats, MissingKnob
 from mgrc_hw.drivers.drive_check import headroom, input_extremes
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides, knob_values, number
 from mgrc_hw.masks import make_mask, on_carrier
 from mgrc_hw.models.ridge import check_width
+from mgrc_hw.physics.loop import Loop, LoopParameters
 from mgrc_hw.tasks.problem import Problem
 from mgrc_hw.tasks.task import defaults_for
 
 DRIVE_MARGIN = 0.8
 """The training input uses this share of the room, since later input may be larger."""
+READING_MARGIN, PILOT_STEPS = 0.95, 500
 SHORTEST_THETA = 0.15
 """The node smooths shorter slots away, so that more of them add nothing."""
 
@@ -33,8 +36,8 @@ class Preset:
     settings: Mapping[str, float]
 
 
-def preset_for(problem: Problem, info: DeviceInfo) -> Preset:
-    """The task's operating point for this kind of bench."""
+def preset_for(problem: Problem, info: DeviceInfo, node: str = "") -> Preset:
+    """The task's operating point for this kind of bench, and this kind of node."""
     kind: str = info.plant
     if kind == "mackey-glass":
         kind = "ideal" if info.reading.bits is None else "converters"
@@ -42,6 +45,7 @@ def preset_for(problem: Problem, info: DeviceInfo) -> Preset:
     if kind == "converters" and not (info.simulated and info.knob("p")):  # Not the exact formula.
         values |= defaults_for(problem, "rig")
     values = {knob.name: knob.usual for knob in info.knobs if knob.usual is not None} | values
+    values |= defaults_for(problem, f"{node}-node")
     nodes, mask, (low, high) = (values.pop(key) for key in ("nodes", "mask", "input_range"))
     return Preset(nodes, mask, (low, high), values.pop("carrier_cycles", 0), values)
 
@@ -79,7 +83,10 @@ def prepare(device: GuardedDevice, problem: Problem, overrides: Overrides, seed:
     known = [*ENCODING_KEYS, *(knob.name for knob in info.knobs)]
     for name in overrides.keys() - set(known):
         raise unknown("setting", name, known)
-    wanted = preset_for(problem, info)
+    node = None
+    with suppress(MissingKnob):
+        node = device.node()
+    wanted = preset_for(problem, info, node.kind if node else "")
     preset = _resized(wanted, device, overrides)
     kind = str(overrides.get("mask", preset.mask))
     mask = _mask(preset, kind, seed, problem.inputs.shape[1])
@@ -111,7 +118,24 @@ def prepare(device: GuardedDevice, problem: Problem, overrides: Overrides, seed:
         if 0 < room < gain:
             notes.append(f"The input is cut to {room / gain:.0%} to stay within max_drive_v.")
             gain = room
+        if node and (share := _readable_share(device, gain * driven, mask)) < 1:
+            notes.append(f"The input is cut to {share:.0%} to keep the node in the ADC's range.")
+            gain *= share
     return replace(_scaled(problem, mask, kind, gain * low, gain * high), notes=tuple(notes))
+
+
+def _readable_share(device: GuardedDevice, driven: Floats, mask: Floats) -> float:
+    """The share of the input at which, in a simulation, the node stays within the ADC's range."""
+    node, most = device.node(), READING_MARGIN * (device.info.reading.full_scale or math.inf)
+    if not most < node.peak < math.inf:
+        return 1.0
+    loop = LoopParameters.of(device.settings_for(mask.shape[1]), node)
+    start = max(0, int(np.abs(driven).max(axis=1).argmax()) - PILOT_STEPS // 2)
+    driven = driven[start : start + PILOT_STEPS]
+    for share in 0.9 ** np.arange(20):
+        if np.mean(np.abs(Loop(loop).run(share * driven, mask)) > most * loop.eta) < 1e-3:
+            return float(share)
+    return 1.0  # The input is not the cause, and the run will say that it clips.
 
 
 def _resized(preset: Preset, device: GuardedDevice, overrides: Overrides) -> Preset:

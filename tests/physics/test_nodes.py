@@ -14,7 +14,7 @@ from mgrc_hw.bench import locate, open_config, read_bench
 from mgrc_hw.device import Limits
 from mgrc_hw.drivers.backends.sim import Config
 from mgrc_hw.drivers.drive_check import DriveCheck
-from mgrc_hw.errors import BadInput, UnsafeDrive
+from mgrc_hw.errors import BadInput, BadReadings, UnsafeDrive
 from mgrc_hw.physics.loop import Loop, LoopParameters
 from mgrc_hw.physics.lyapunov import lyapunov_exponent
 from mgrc_hw.physics.nonlinearity import Nonlinearity, named, table
@@ -282,3 +282,28 @@ def test_beyond_its_table_a_real_node_may_give_all_that_the_board_can_read(requi
     recording = mg.open_session("session.db")
     assert recording.settings.drive == settings.drive
     assert 0.8 * short[-1] < SCALE_V * np.abs(recording.states).max() <= settings.drive.feedback_v
+
+
+@pytest.mark.parametrize("kind", ["sin2", "tanh"])
+def test_defaults_keep_a_tall_node_within_the_adc(kind):
+    bench = with_node(f'kind = "{kind}"', "sim-12bit")
+    run = mg.run("waveforms3", bench=bench)
+    assert run.metrics["accuracy"] > 0.95
+    assert any("ADC's range" in note for note in run["notes"])
+    with pytest.raises(BadReadings, match="clipped"):
+        mg.run("waveforms3", bench=bench, settings={"gamma": 1})
+
+
+def test_a_bench_without_p_is_swept_tuned_and_predicted_on(rng):
+    inputs, bench = rng.uniform(0, 1, 800), with_node('kind = "tanh"')
+    targets = inputs * np.roll(inputs, 1)
+    task = {"inputs": inputs, "targets": targets, "bench": bench, "settings": {"nodes": 30}}
+    assert len(mg.sweep("regress", over={"eta": [0.3, 0.6]}, jobs=1, **task)["points"]) == 2
+    assert "p" not in mg.tune("regress", trials=4, jobs=1, **task)["best"]["settings"]
+    mg.run("regress", **task).save("trained")
+    error = mg.load_run("trained").predict(inputs).ravel() - targets
+    assert np.nanstd(error) < 0.3 * targets.std()
+    with pytest.raises(BadInput, match="does not answer as"):
+        mg.predict("trained", inputs=inputs, bench=with_node('kind = "sin2"'))
+    with pytest.raises(BadInput, match=r"setting '?p"):
+        mg.run("regress", **task | {"settings": {"p": 4}})

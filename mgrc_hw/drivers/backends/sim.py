@@ -93,7 +93,9 @@ class Simulator:
             backend="sim",
             plant="mackey-glass",
             drive=Channel("drive", "V", table.dac_bits if table else None),
-            reading=Channel("x", "", table.adc_bits if table else None),
+            reading=Channel(
+                "x", "", table and table.adc_bits, table and table.adc_range_v / config.scale_v
+            ),
             knobs=knobs,
             limits=limits.limits(),
             max_nodes=MAX_NODES,

@@ -99,7 +99,7 @@ class Board:
             backend="mcu",
             plant="mackey-glass",
             drive=Channel("drive", "V", 12),
-            reading=Channel("x", "", 12),
+            reading=Channel("x", "", 12, MID_CODE * scaling.adc_step),
             knobs=(
                 Knob("eta", 0, scaling.eta(INT16_MAX)),
                 Knob("gamma", 0, 100),
