@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from mgrc_hw.drivers.backend import NodeTable
 from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.masks import with_node_bias
 from mgrc_hw.physics.nonlinearity import Nonlinearity
+from mgrc_hw.storage.calibrations import Calibration
 from mgrc_hw.storage.recording import Recording
 
 
@@ -39,7 +39,12 @@ class Replay:
         return recorded
 
     def node(self) -> Nonlinearity:
-        bench: Any = self._recording.header.provenance.get("bench", {})
+        provenance = self._recording.header.provenance
+        if stored := provenance.get("calibration"):
+            record = Calibration.model_validate({k: v for k, v in stored.items() if k != "id"})
+            if not ("p" in self.info.knobs_by("software") and "p" in record.parameters):
+                return record.curve()
+        bench = provenance.get("bench", {})
         table, settings = NodeTable(**bench.get("node", {})), self._recording.settings
         scale_v = bench.get("rig", bench).get("scale_v", 1.0)
         return table.curve(scale_v, settings["p"] if table.has_p else None)

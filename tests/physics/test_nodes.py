@@ -287,11 +287,11 @@ def test_beyond_its_table_a_real_node_may_give_all_that_the_board_can_read(requi
 @pytest.mark.parametrize("kind", ["sin2", "tanh"])
 def test_defaults_keep_a_tall_node_within_the_adc(kind):
     bench = with_node(f'kind = "{kind}"', "sim-12bit")
-    run = mg.run("waveforms3", bench=bench)
+    run = mg.run("waveforms3", bench=bench, train=90, test=30)
     assert run.metrics["accuracy"] > 0.95
     assert any("ADC's range" in note for note in run["notes"])
     with pytest.raises(BadReadings, match="clipped"):
-        mg.run("waveforms3", bench=bench, settings={"gamma": 1})
+        mg.run("waveforms3", bench=bench, train=90, test=30, settings={"gamma": 1})
 
 
 def test_a_bench_without_p_is_swept_tuned_and_predicted_on(rng):
@@ -307,3 +307,14 @@ def test_a_bench_without_p_is_swept_tuned_and_predicted_on(rng):
         mg.predict("trained", inputs=inputs, bench=with_node('kind = "sin2"'))
     with pytest.raises(BadInput, match=r"setting '?p"):
         mg.run("regress", **task | {"settings": {"p": 4}})
+
+
+def test_a_replay_has_the_node_that_calibration_found(edited_bench):
+    wide = edited_bench({"adc_range_v = 1.5": "adc_range_v = 2.5"})
+    with mg.open_bench(with_node('kind = "tanh"', wide)) as device:
+        mg.calibrate(bench=device)
+        device.configure(eta=0.5, gamma=0.3)
+        mg.acquire(device, INPUTS, MASK, session="session.db")
+        found = device.node()
+    with mg.open_bench("session.db") as replay:
+        assert np.array_equal(replay.node()(U), found(U))

@@ -88,14 +88,13 @@ class Simulator:
         table, limits = config.converters, config.limits
         if table and table.dac_range_v < limits.max_drive_v:
             limits = limits.model_copy(update={"max_drive_v": table.dac_range_v})
+        full_scale = table.adc_range_v / config.scale_v if table else None
         self.info = DeviceInfo(
             identity=f"simulated {name} loop" + (" with converters" if table else ""),
             backend="sim",
             plant="mackey-glass",
             drive=Channel("drive", "V", table.dac_bits if table else None),
-            reading=Channel(
-                "x", "", table and table.adc_bits, table and table.adc_range_v / config.scale_v
-            ),
+            reading=Channel("x", "", table.adc_bits if table else None, full_scale),
             knobs=knobs,
             limits=limits.limits(),
             max_nodes=MAX_NODES,
