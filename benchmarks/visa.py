@@ -11,7 +11,6 @@ import numpy as np
 
 from benchmarks.virtual_bench import MASK, distance_from_simulator, inputs, open_virtual, run_task
 from mgrc_hw import acquire
-from mgrc_hw.drivers.backends.visa import shots
 from mgrc_hw.drivers.backends.visa.alignment import Loopback, Timing
 from mgrc_hw.drivers.guard import GuardedDevice
 
@@ -46,7 +45,7 @@ def measure_trigger_alone() -> None:
         return Loopback(Timing(slot_s), 1.0, 0.0, 0.0)
 
     with (
-        patch.object(shots, "align", nominal),
+        patch("mgrc_hw.drivers.backends.visa.alignment.align", nominal),
         patch("mgrc_hw.drivers.backends.visa.player.JUMP_SHARE", np.inf),
         virtual_bench() as device,
     ):
