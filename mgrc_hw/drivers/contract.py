@@ -106,8 +106,8 @@ class DeviceContract:
         self, device: GuardedDevice, inputs: Floats, mask: Floats
     ) -> None:
         bias = 0.25 * device.configure().get("gamma", 1) * mask[0]
-        shifted = acquire(device, 0.75 * inputs + 0.25, mask).states
-        self.assert_same(acquire(device, 0.75 * inputs, mask, node_bias=bias).states, shifted)
+        plain = acquire(device, inputs, mask).states
+        self.assert_same(acquire(device, inputs - 0.25, mask, node_bias=bias).states, plain)
 
     def test_refuses_an_unsafe_drive_and_still_works(
         self, device: GuardedDevice, inputs: Floats, mask: Floats

@@ -69,6 +69,8 @@ def serve(
         seed=int(number("seed", seed, 0, 2**32)),
         nonlinearity=number("nonlinearity", nonlinearity, 0, 100),
     )
+    if plant == "nanowires":
+        raise BadInput("A scope reads one electrode. Wire the nanowires to the bench daq.")
     if plant == "analog-loop" and eta is None:
         # Above 1 a gently driven loop is bistable, and no replay brings it back after a cut.
         eta = "0.7"

@@ -96,7 +96,7 @@ def as_chunks(
             if steps := len(rest) // width:
                 whole, rest = np.split(rest, [steps * width])
                 states = units_per_v * whole.reshape(steps, width)
-                apart = tuple(each.tolist()) if each.sum() == clipped else ()
+                apart = tuple(map(int, each)) if each.sum() == clipped else ()
                 yield Chunk(step, states, clipped, tuple(events), clipped_each=apart)
                 step, clipped, each, events = step + steps, 0, 0 * each, []
     except InstrumentFault as fault:
