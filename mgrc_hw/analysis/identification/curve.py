@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import BSpline, CubicSpline
+from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import least_squares
 
 from mgrc_hw.analysis.identification.model import Model, Parameters, Shape
@@ -15,7 +16,7 @@ from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, Nonlinearity, mackey_glas
 
 PIECES = 96
 """Of the cubic spline. A penalty on its roughness keeps it from following the noise."""
-STIFFNESSES = np.geomspace(1e-5, 1e4, 10)
+STIFFNESSES = np.geomspace(1e-5, 1e4, 13)
 COST_OF_FREEDOM = 4.0
 """Twice Akaike's, since neighbouring residuals are not independent."""
 CONTINUED = 0.04
@@ -100,16 +101,24 @@ def _filtered_splines(
 
 def smoother(columns: Floats, target: Floats) -> Floats:
     """The matrix that takes `columns.T @ target` to the weights of a smooth spline."""
-    normal, overlap = columns.T @ columns, columns.T @ target
-    size = np.trace(normal) / len(normal)
+    normal, overlap, total = columns.T @ columns, columns.T @ target, target @ target
+    same = np.trace(normal) / len(normal) * np.eye(len(normal))
     third = np.diff(np.eye(len(normal)), 3, axis=0)
-    roughness = size * (third.T @ third + 1e-10 * np.eye(len(normal)))
 
     def cost(inverse: Floats) -> float:
-        squares = np.sum((target - columns @ (inverse @ overlap)) ** 2) + 1e-300
+        weights = inverse @ overlap
+        squares = max(total - weights @ (2 * overlap - normal @ weights), 1e-14 * total, 1e-300)
         return float(len(target) * np.log(squares) + COST_OF_FREEDOM * np.sum(inverse * normal))
 
-    return min((np.linalg.inv(normal + k * roughness) for k in STIFFNESSES), key=cost)
+    def best(stiffness: Floats) -> Floats:
+        roughness = same @ (third.T * stiffness) @ third
+        trials = (np.linalg.inv(normal + k * roughness + 1e-10 * same) for k in STIFFNESSES)
+        return min(trials, key=cost)
+
+    # A knee needs freedom that would only let noise into the flat stretches beside it.
+    even = best(np.ones(len(third)))
+    rough = gaussian_filter1d((third @ even @ overlap) ** 2, 3) + 1e-300
+    return min(even, best(1 / (rough / rough.mean() + 1e-3)), key=cost)
 
 
 def nearest_on_grid(shape: Shape, z: Floats, curve: Floats) -> Member:
