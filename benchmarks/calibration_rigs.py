@@ -20,7 +20,8 @@ import sim.visa
 from mgrc_hw import make_task, open_bench
 from mgrc_hw.analysis.identification.estimate import Estimate
 from mgrc_hw.analysis.identification.fit import identify
-from mgrc_hw.device import Device, Floats
+from mgrc_hw.device import Floats
+from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.experiments.calibrate.record import calibrate
 from mgrc_hw.experiments.calibrate.twin import twin
 from mgrc_hw.learning.bench import Bench, TwinBench
@@ -96,7 +97,7 @@ def emulators() -> Iterator[Row]:
 
 
 def errors_on_rig_and_twin(
-    device: Device, settings: dict[str, float], train: int = 1500
+    device: GuardedDevice, settings: dict[str, float], train: int = 1500
 ) -> tuple[float, float]:
     """The validation NRMSE of NARMA10 with 20 nodes."""
     problem, errors = make_task("narma10", train=train, test=50), []

@@ -101,13 +101,14 @@ def _filtered_splines(
 
 def smoother(columns: Floats, target: Floats) -> Floats:
     """The matrix that takes `columns.T @ target` to the weights of a smooth spline."""
-    normal, overlap, total = columns.T @ columns, columns.T @ target, target @ target
+    normal, overlap, total = columns.T @ columns, columns.T @ target, float(target @ target)
     same = np.trace(normal) / len(normal) * np.eye(len(normal))
     third = np.diff(np.eye(len(normal)), 3, axis=0)
 
     def cost(inverse: Floats) -> float:
         weights = inverse @ overlap
-        squares = max(total - weights @ (2 * overlap - normal @ weights), 1e-14 * total, 1e-300)
+        explained = float(weights @ (2 * overlap - normal @ weights))
+        squares = max(total - explained, 1e-14 * total, 1e-300)
         return float(len(target) * np.log(squares) + COST_OF_FREEDOM * np.sum(inverse * normal))
 
     def best(stiffness: Floats) -> Floats:
