@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import serial
 
 from mgrc_hw import acquire, make_mask, open_bench
 from mgrc_hw.drivers.backends.mcu import wire
+from mgrc_hw.drivers.backends.mcu.link import BURST, QUESTION_BYTES, Link
 from mgrc_hw.errors import InstrumentFault
 from sim.mcu.build import build_firmware
 from tests.mcu.test_faults import INPUTS, MASK, assert_right, play_until_it_fails
@@ -98,6 +100,16 @@ def test_a_run_that_lumps_would_end_is_refused_with_remedies(start_board, nodes,
         assert "start" not in names(board)
         device.configure(theta=float(re.search(r"at least ([\d.]*\d)", str(refusal.value))[1]))
         assert acquire(device, inputs, mask).complete
+
+
+def test_the_virtual_board_answers_a_burst_no_faster_than_the_wire(start_board):
+    """Otherwise its answers come within one turn of a busy computer, and pass for a lump."""
+    with closing(Link(start_board().port, timeout_s=10)) as link:
+        link.greet()
+        start = time.monotonic()
+        link.burst()
+        assert time.monotonic() - start > 0.75 * BURST * QUESTION_BYTES * 10 / wire.BAUD
+        assert not link.delivers_lumps()
 
 
 def test_lumps_are_found_by_a_host_that_pauses_in_its_writes(start_board, monkeypatch):

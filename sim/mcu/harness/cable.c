@@ -170,6 +170,11 @@ int cable_take(void)
     return byte;
 }
 
+size_t cable_backlog(void)
+{
+    return to_board.ready - to_board.start;
+}
+
 void cable_give(uint8_t byte)
 {
     int passed = bridge_pass(byte, true);

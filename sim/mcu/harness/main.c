@@ -195,8 +195,12 @@ static void run(void)
         double now = wall_s();
         owed_s = unhurried ? 0 : owed_s + now - before - (double)(avr->cycle - from) / CLOCK_HZ;
         before = now;
-        if (uart_busy() && !running)
+        if (uart_busy() && !running) {
             owed_s = 0; /* answer at once, and do not make up for it in the next run */
+            /* But no faster than the wire, or a busy host gets a stream of answers in one lump. */
+            if (cable_backlog() > 2 * MAX_PAYLOAD)
+                poll(NULL, 0, 1000 * SLICE_CYCLES / CLOCK_HZ);
+        }
         exchange(owed_s < 0 ? 2 : 0);
         if (is_unhurried()) {
             wait_for_host();
