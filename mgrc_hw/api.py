@@ -94,6 +94,8 @@ def run(
         reservoirs = new_reservoirs(stack, model, bench, problem.measured is not None)
         for reservoir in reservoirs if repeated else ():
             reservoir.name = reservoir.subject
+        if len({reservoir.name for reservoir in reservoirs}) < len(reservoirs):
+            raise BadInput("Two of the benches have one name. Give each a bench file of its own.")
         if dry_run:
             single.configured(problem, reservoirs, changes, first)
             return finished(
@@ -109,7 +111,8 @@ def run(
             pool = stack.enter_context(pool_for(None, jobs, scheduler))
             journal = stack.enter_context(journalled(place, task, every.identity(problem)))
             found, folder = every.run(pool, journal), journal.folder
-            return finished(found, folder, report and bool(out), None, problem.files)
+            only = None if chosen[1:] else first
+            return finished(found, folder, report and bool(out), only, problem.files)
         folder = stack.enter_context(output_folder(place, task))
         if live:
             from mgrc_hw.reports.live import live_window

@@ -40,7 +40,9 @@ def command(function: Function) -> Function:
                 keywords[name] = whole(name, keywords[name], *_COUNTS[name])
         given = [*map(_brief, arguments), *(f"{k}={_brief(v)}" for k, v in keywords.items())]
         line = on_command_line.get() or f"mgrc_hw.{function.__name__}({', '.join(given)})"
-        named = dict(zip(inspect.signature(function).parameters, arguments, strict=False))
+        parameters = inspect.signature(function).parameters
+        named = {name: each.default for name, each in parameters.items() if name == "seed"}
+        named |= zip(parameters, arguments, strict=False)
         date = datetime.now().astimezone().isoformat(timespec="seconds")
         token = _call.set((date, line, named | keywords))
         try:
@@ -64,7 +66,7 @@ def finished(
 
     date, line, given = _call.get()
     sources = {name: given[name] for name in _DATA if name in given} | {"data file": list(files)}
-    calibration = found.summary.get("calibration")
+    calibration, seed = found.summary.get("calibration"), given.get("seed")
     provenance = {
         "date": date,
         "command": line,
@@ -73,8 +75,7 @@ def finished(
         if found.command == "inspect"
         else [e for n, s in sources.items() for e in _digests(n, s)],
         "calibration": calibration["id"] if isinstance(calibration, Mapping) else calibration,
-        "seeds": seeds
-        or ({"data": given["seed"], "mask": given["seed"]} if "seed" in given else None),
+        "seeds": seeds or (None if seed is None else {"data": seed, "mask": seed}),
     }
     result = result_of(found, provenance)
     return result.write(folder, report) if folder else result
@@ -131,5 +132,7 @@ def _of_path(path: Path) -> str:
     if path.is_dir():
         lines = (f"{part.name} {_of_path(part)}\n" for part in sorted(path.iterdir()))
         return hashlib.sha256("".join(lines).encode()).hexdigest()
+    if not path.is_file():  # A broken link has no bytes, and a pipe would wait for ever.
+        return ""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

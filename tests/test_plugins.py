@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mgrc_hw import RidgeReadout, load_model, open_bench, plugins, save_model
+from mgrc_hw import RidgeReadout, load_model, open_bench, plugins, save_model, sweep, tune
 from mgrc_hw.errors import BadInput
 
 WITHOUT_A_KNOB = """
@@ -26,6 +26,12 @@ class Config(sim.Config):
 
         device.configure = without
         return device
+"""
+PLAIN_MODEL = """
+from mgrc_hw.learning.reservoir import Reservoir
+
+class Plain(Reservoir):
+    defaults = {"gain": 1.0}
 """
 SAVABLE = """
 from dataclasses import dataclass
@@ -86,6 +92,20 @@ def test_a_missing_knob_gets_a_sentence(install_plugin, mgrc, knob):
     for command in ("run henon --train 200 --test 50 --set nodes=10", "check", "calibrate"):
         outcome = mgrc(*command.split(), "--bench", "rig.toml")
         assert outcome.status == 0 or f"knob {knob}" in outcome.stdout + outcome.stderr, command
+
+
+def test_a_sweep_names_a_missing_knob_before_it_starts(install_plugin):
+    install_plugin("lacking", WITHOUT_A_KNOB.format("bias"), backends="lacking = lacking:Config")
+    with pytest.raises(BadInput, match=r"^This needs the knob bias"):
+        sweep(bench=bench_file("lacking"), out="map")
+    assert not Path("map").exists()
+
+
+@pytest.mark.parametrize("search", [sweep, tune])
+def test_a_model_without_usual_ranges_asks_for_one(install_plugin, search):
+    install_plugin("plain", PLAIN_MODEL, models="plain = plain:Plain")
+    with pytest.raises(BadInput, match=r"without usual ranges. Add over=.*any of: gain\.$"):
+        search("narma10", model="plain")
 
 
 def test_a_plugins_estimator_and_frozen_dataclass_come_back(install_plugin, monkeypatch, rng):

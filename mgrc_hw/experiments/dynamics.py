@@ -10,6 +10,7 @@ from mgrc_hw.masks import make_mask
 from mgrc_hw.physics.loop import LoopParameters
 from mgrc_hw.physics.lyapunov import lyapunov_exponent
 
+KNOBS = ("eta", "gamma", "bias", "theta", "delay")
 KICK = 0.1
 """The input through the first delay, which tips the loop off x = 0."""
 FREE_DELAYS = 400

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from mgrc_hw.experiments.calibrate.record import calibrate
 from mgrc_hw.experiments.calibrate.twin import Twin, twin
 from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides, knob_values
 from mgrc_hw.learning.encoding import Encoding, prepare, preset_for, without_rig_preset
+from mgrc_hw.learning.free_running import free_run_steps
 from mgrc_hw.learning.reservoir import BENCH, Point, Range, Recorded, Reservoir
 from mgrc_hw.masks import make_mask
 from mgrc_hw.tasks.problem import Problem, Stream
@@ -134,13 +136,13 @@ class Bench(Reservoir):
         check.finish()
 
     def cost(self, problem: Problem) -> dict[str, Any]:
-        """With the probe that follows a run. Shots and bursts take longer than their drive."""
+        """With the probe and any free runs. Shots and bursts take longer than their drive."""
         mask, inputs = self.encoding.mask, self.encoding.encode(problem.inputs)
         drive, nodes = self.device.settings_for(mask.shape[1]).drive, mask.shape[1]
         steps = len(inputs) + problem.stream.span(problem.probe_rows[-1])[1]
         swing_v = max(abs(drive.gain_v * j + drive.offset_v) for j in input_extremes(inputs, mask))
         return {
-            "rig_time_s": steps * nodes * drive.slot_s,
+            "rig_time_s": (steps + free_run_steps(problem)) * nodes * drive.slot_s,
             "disk_bytes": inputs.nbytes
             + 8 * len(inputs) * nodes * self.device.info.states_a_node
             + SESSION_PAGES_BYTES,
@@ -264,12 +266,15 @@ class Bench(Reservoir):
             "calibration": device.calibration and device.calibration.id,
         }
 
-    def dynamics(self, problem: Problem | None, seed: int) -> tuple[dict[str, float], list[float]]:
+    def require_dynamics(self) -> None:
         if self.device.info.plant != "mackey-glass":
             raise BadInput(
                 "Bifurcation diagrams and exponents are those of a delay loop. Name a task to "
                 "sweep instead. For a shaker, mgrc shake maps the regimes."
             )
+        itemgetter(*dynamics.KNOBS)(self.device.configure())  # It names one that is missing.
+
+    def dynamics(self, problem: Problem | None, seed: int) -> tuple[dict[str, float], list[float]]:
         noise, mask = (
             np.random.default_rng(seed).random((STEPS_WITHOUT_TASK, 1)),
             self.encoding.mask,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.device import Floats
 from mgrc_hw.learning.evaluation import apply
 from mgrc_hw.learning.reservoir import Reservoir
@@ -37,20 +38,33 @@ def run_free(
     return free_run(forecaster, history, steps, layout.embedding, reservoir.margin, warm_up)
 
 
+def _starts(problem: Problem) -> tuple[Indices, int]:
+    """The test rows that free runs start from, and the steps of history that lead each one in."""
+    test = problem.split.test
+    possible = test[test + problem.free_steps <= test[-1] + 1]
+    starts = np.unique(possible[np.linspace(0, len(possible) - 1, STARTS).astype(int)])
+    return starts, max(600, 2 * problem.washout)
+
+
+def free_run_steps(problem: Problem) -> int:
+    """All that `scored_free_run` plays."""
+    if not problem.free_steps:
+        return 0
+    starts, warm_up = _starts(problem)
+    return int(np.sum(np.minimum(starts + 1, warm_up) + problem.free_steps - 1))
+
+
 def scored_free_run(
     problem: Problem, reservoir: Reservoir, readout: RidgeReadout
 ) -> dict[str, Any]:
     """Medians over starts that are spread through the test part, and the first one's forecasts."""
     test, series, steps = problem.split.test, problem.in_units(problem.targets), problem.free_steps
-    possible = test[test + steps <= test[-1] + 1]
-    starts = np.unique(possible[np.linspace(0, len(possible) - 1, STARTS).astype(int)])
+    starts, warm_up = _starts(problem)
     forecasts, errors, valid = [], [], []
     with progress("Running free", len(starts)) as advance, listening(None):
         for start in starts:
             known = problem.inputs[: start + 1]
-            ahead = run_free(
-                problem, reservoir, readout, known, steps, max(600, 2 * problem.washout)
-            )
+            ahead = run_free(problem, reservoir, readout, known, steps, warm_up)
             forecasts.append(
                 ahead if problem.levels is None else problem.levels[start] + ahead.cumsum(0)
             )

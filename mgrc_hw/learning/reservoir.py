@@ -149,9 +149,16 @@ class Reservoir:
         """What a journal keeps to tell that a resumed search has the same subject."""
         return {"settings": defaults, "--model": self.name}
 
+    def require_dynamics(self) -> None:
+        """Refuse, if it has no `dynamics` at any setting."""
+        raise BadInput(
+            f"{self.subject} has no dynamics to map. Name a task, without "
+            f"{option('dynamics', True)}."
+        )
+
     def dynamics(self, problem: Problem | None, seed: int) -> tuple[dict[str, float], list[float]]:
         """Lyapunov exponents, and the extrema without input."""
-        raise BadInput(f"{self.name} has no dynamics to map. Name a task, and leave that out.")
+        raise NotImplementedError
 
     def copies(self) -> Callable[[], "Reservoir"] | None:
         """What makes a fresh copy, in this process or another. None for a rig."""

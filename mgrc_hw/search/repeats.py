@@ -67,6 +67,7 @@ class Repeats:
             "task and data": fingerprint(first),
             "models": subjects,
             "controls": len(self.controls),
+            "free run": first.free_steps,
             **chosen,
         }
 

@@ -51,10 +51,7 @@ def make_space(subject: Subject, axes: Sequence[Axis]) -> Space:
         else:
             space[axis.name] = axis.values or subject.ranges[axis.name]
     if not space:
-        raise BadInput(
-            f"No setting is left to search. Leave one out of {option('settings')}, or add "
-            f"{option('over')}."
-        )
+        raise subject.nothing_to_vary()
     return space
 
 

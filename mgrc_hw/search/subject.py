@@ -74,8 +74,8 @@ class Subject:
         seeds: Mapping[str, int],
         dynamics: bool = False,
     ) -> "Subject":
-        if problem is None and reservoir.role == "model":
-            raise BadInput(f"{reservoir.name} has no dynamics to map. Name a task.")
+        if dynamics or problem is None:
+            reservoir.require_dynamics()
         defaults = reservoir.configure(problem, fixed, seeds["mask"])  # type: ignore[arg-type]
         knobs = {name: k for name, k in reservoir.knobs().items() if k.control != "fixed"}
         ranges = reservoir.ranges(defaults)
@@ -109,6 +109,19 @@ class Subject:
     def summary(self) -> dict[str, object]:
         task, reservoir = self.problem and self.problem.task, self.reservoir
         return {"task": task, "seed": self.seeds["data"], reservoir.role: reservoir.subject}
+
+    def nothing_to_vary(self) -> BadInput:
+        name, over = self.reservoir.subject, option("over", {"NAME": "LOW:HIGH"})
+        if not self.knobs:
+            return BadInput(f"{name} has no settings to vary.")
+        if self.ranges.keys() & self.fixed.keys():
+            return BadInput(
+                f"No setting is left to vary. Leave one out of {option('settings')}, or add {over}."
+            )
+        why = "turned by hand" if self.ranges else "without usual ranges"
+        return BadInput(
+            f"The settings of {name} are {why}. Add {over}, for any of: {', '.join(self.knobs)}."
+        )
 
     def check(self, axis: Axis) -> None:
         if axis.name not in self.knobs:
@@ -218,4 +231,6 @@ def fingerprint(problem: Problem) -> str:
     digest = hashlib.sha256(problem.task.encode())
     for array in (problem.inputs, problem.targets, problem.split.train, problem.split.test):
         digest.update(np.ascontiguousarray(array).data)
+    if problem.measured is not None:
+        digest.update(np.ascontiguousarray(problem.measured).data)
     return digest.hexdigest()

@@ -23,8 +23,9 @@ COUNTS_WITHOUT_TASK = (200, 25)
 def make_grid(subject: Subject, axes: Sequence[Axis]) -> Grid:
     """Without axes, take the two most telling settings, or without a task, the one."""
     free = [Axis(name) for name in subject.ranges if name not in subject.fixed]
-    axes = axes or free[: 2 if subject.problem else 1]
-    if not 1 <= len(axes) <= 2:
+    if not (axes := axes or free[: 2 if subject.problem else 1]):
+        raise subject.nothing_to_vary()
+    if len(axes) > 2:
         raise BadInput(
             f"A sweep takes one or two settings in {option('over')}. For more, use mgrc tune."
         )

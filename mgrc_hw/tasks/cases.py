@@ -22,6 +22,8 @@ REST = 6
 """Idle steps before each case, for the one before it to fade. Little of it is left after these, and
 the cases are shuffled, so that little is noise and no clue."""
 MAX_CLASSES = 200
+TEST_TAKES = "take=0,1,2,3,4"
+"""Of the spoken digits, as their authors chose. A folder may lack some."""
 
 
 def classify(
@@ -101,7 +103,7 @@ def digits(
     """Spoken digits, from files named DIGIT_SPEAKER_TAKE.wav. Takes 0 to 4 are the test part."""
     if not is_sound(one_of(data, None, "digits")):
         raise BadInput(f"{data} is no folder of recordings. An archive must be unpacked first.")
-    test = "take=0,1,2,3,4" if test is None and test_data is None else test
+    test = TEST_TAKES if test is None and test_data is None else test
     pattern = "{label}_{speaker}_{take}"
     return classify(
         seed, data, None, None, test_data, pattern=pattern, rest=rest, train=train, test=test
@@ -172,12 +174,16 @@ def _held_out(
         ), f"The test cases are the last {share:.0%} of each class."
     if name not in groups:
         raise unknown("group", name, groups)
-    held_out = np.isin(groups[name], members.split(","))
+    wanted, known = [each.strip() for each in members.split(",")], sorted({*map(str, groups[name])})
+    for absent in (each for each in wanted if each not in known and test != TEST_TAKES):
+        raise unknown(name, absent, known)  # Whoever was meant would be trained on.
+    held_out = np.isin(groups[name], wanted)
     if held_out.all() or not held_out.any():
         raise BadInput(
             f"{'Every' if held_out.any() else 'No'} case has {name} {members}, so those cannot be "
             f"the test part. Choose another with {option('test')}."
         )
+    members = ",".join(each for each in wanted if each in known)
     return held_out, f"The test cases are those with {name} {members}."
 
 

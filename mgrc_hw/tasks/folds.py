@@ -43,5 +43,10 @@ def folds_of(problem: Problem, folds: int | str | None) -> dict[str | None, Spli
                 f"Fold {name} would have {len(train):,} training rows and {len(test):,} test rows. "
                 "Use fewer folds, or more data."
             )
+        if problem.free_steps > (span := int(np.ptp(test)) + 1):
+            raise BadInput(
+                f"Fold {name} would have {span:,} test steps, too few for "
+                f"{option('free_run', problem.free_steps)}. Use fewer folds, or a shorter free run."
+            )
         splits[name] = Split(train, test, gap=gap)
     return splits

@@ -187,3 +187,49 @@ def test_a_method_has_one_colour_in_every_figure():
     lines = [line for f in run.figures().values() for axes in f.axes for line in axes.lines]
     colours = {(line.get_label(), line.get_color()) for line in lines if line.get_label()[0] != "_"}
     assert len(colours) == len(dict(colours)) == len({colour for _, colour in colours}) == 5
+
+
+def test_a_dry_run_counts_the_free_runs(monkeypatch):
+    play, played = Simulator._play, []
+
+    def counted(self, *arguments):
+        for chunk in play(self, *arguments):
+            played.append(chunk.states.size)
+            yield chunk
+
+    monkeypatch.setattr(Simulator, "_play", counted)
+    plan = mg.run("lorenz", free_run=20, dry_run=True, **SMALL)
+    slot_s = mg.run("lorenz", free_run=20, **SMALL).device["slot_s"]
+    assert plan.rig_time_s == pytest.approx(sum(played) * slot_s)
+
+
+def test_a_free_run_that_is_longer_than_a_fold_is_refused():
+    with pytest.raises(BadInput, match="too few for free_run=60"):
+        mg.run("lorenz", free_run=60, folds=5, **SMALL)
+
+
+def test_two_benches_of_one_name_are_not_given_one_score(sim):
+    with pytest.raises(BadInput, match="one name"):
+        mg.run("narma10", bench=[sim, "sim"], **SMALL)
+
+
+def test_folds_record_the_seeds_that_they_used():
+    result = mg.run("narma10", folds=2, seed=3, mask_seed=5, **SMALL)
+    assert result.provenance["seeds"] == {"data": 3, "mask": 5}
+
+
+def test_a_misspelt_member_of_the_test_group_is_not_trained_on(rng):
+    cases = {"inputs": rng.normal(size=(30, 8)), "targets": np.arange(30) % 2}
+    cases["group"] = np.repeat(["ann", "george", "theo"], 10)
+    assert len(mg.make_task("classify", **cases, test="group=theo, george").split.test) == 20
+    with pytest.raises(BadInput, match="Did you mean george"):
+        mg.make_task("classify", **cases, test="group=theo,goerge")
+
+
+def test_repeats_do_not_resume_with_other_states(rng):
+    u, states = rng.normal(size=500), rng.normal(size=(500, 4))
+    options = {"inputs": u, "targets": u**2, "folds": 2, "jobs": 1, "out": "out"}
+    mg.run("regress", states=states[:, :2], **options, report=False)
+    Path("out/result.json").unlink()  # As a kill at the very end leaves it.
+    with pytest.raises(BadInput, match="differs from this one in: task and data"):
+        mg.run("regress", states=states[:, 2:], **options)

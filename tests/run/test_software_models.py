@@ -36,7 +36,7 @@ def test_a_comparison_gives_each_model_what_it_gets_alone(mgrc):
     alone = mgrc(*NARMA, "--model", "esn", *SMALL, "--set", "leak=0.9", "--json").json
     assert both["models"]["esn"]["metrics"] == alone["metrics"]
     assert both["metrics"] == both["models"]["bench"]["metrics"]
-    assert set(both) - set(alone) == {"models", "clipped", "latched"}
+    assert set(both) - set(alone) == {"models", "device", "clipped", "latched"}
     assert [each["settings"]["nodes"] for each in both["models"].values()] == [40, 40, 30]
     assert both["settings"]["gamma"] == 0.01
     assert Path(both["session"]) == Path("all/bench/session.db").resolve()
@@ -119,7 +119,7 @@ def test_a_readout_trained_on_exact_inputs_is_refused_a_free_run(mgrc, tones):
         ("waveforms3 --model esn --set feedback_scale=1", "no output at each step"),
         ("lorenz --embed 3", "DIMENSION,LAG"),
         ("lorenz --embed 9,900", "leaves 0"),
-        ("lorenz --free-run 501", "from 1 to 500"),
+        ("lorenz --test 500 --free-run 501", "from 1 to 500"),
         ("lorenz --free-run 5 --horizon 2", "needs --horizon 1"),
     ],
 )
@@ -150,4 +150,6 @@ def test_validation_never_sees_the_test_part(model, settings):
 def test_a_long_run_never_holds_all_its_states(peak_bytes):
     scored = partial(run, "narma10", model="esn", settings={"nodes": 200})
     scored(train=100, test=100)  # Compiles the kernel.
-    assert peak_bytes(partial(scored, train=60_000, test=20_000)) < 80_000 * 200 * 8 / 4
+    # Sizing the baselines takes a fixed amount, which both lengths reach.
+    short, long = (peak_bytes(partial(scored, train=n, test=n // 3)) for n in (9000, 39_000))
+    assert long - short < 40_000 * 200 * 8 / 4
