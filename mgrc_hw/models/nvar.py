@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, lapack, solve_triangular
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -321,31 +321,37 @@ def _nested_errors(features: Callable[[Indices], Floats], targets: Floats, rows:
 
     The Cholesky factor of the leading features is a corner of that of them all, so one serves.
     """
-    middle, spread, grams = targets[rows].mean(axis=0), targets[rows].std(axis=0), []
+    middle, spread, folds = targets[rows].mean(axis=0), targets[rows].std(axis=0), []
     for fold in filter(len, np.array_split(rows, FOLDS)):
         gram = np.zeros(())
         for part in np.array_split(fold, math.ceil(len(fold) / _STEPS_AT_ONCE)):
             wanted = (targets[part] - middle) / np.where(spread > 0, spread, 1)
             columns = np.vstack([np.ones(len(part)), features(part).T, wanted.T])
             gram = gram + columns @ columns.T
-        grams.append(gram)
-    whole, split = np.sum(grams, axis=0), -targets.shape[1]
+        few = len(part) == len(fold) and wanted.size < len(gram)
+        folds.append((gram, columns if few else None))
+    whole, split = sum((gram for gram, _ in folds), np.zeros(())), -targets.shape[1]
     # The penalty is on standardised features, but never less than rounding can bear.
     squares = whole.diagonal()[:split]
     sizes = np.maximum(squares - whole[0, :split] ** 2 / len(rows), 1e-3 * squares) + 1e-9
     # With many rows for each feature, leaving features out restrains the fit well enough.
     penalties = (1e-9,) if len(rows) > 4 * len(sizes) else (1e-9, 1e-3, 1e-1)
     errors = np.zeros((len(penalties), len(sizes)))
-    for held in grams:
+    for held, own_rows in folds:
         rest = whole - held
         for error, penalty in zip(errors, penalties, strict=True):
-            ridge = rest[:split, :split] + np.diag(penalty * sizes)
-            factor = cholesky(ridge, lower=True, check_finite=False)
+            ridge = rest[:split, :split].copy("F")
+            ridge[np.diag_indices_from(ridge)] += penalty * sizes
+            factor = cholesky(ridge, lower=True, overwrite_a=True, check_finite=False)
             solve = partial(solve_triangular, factor, lower=True, check_finite=False)
-            weights, solved = solve(rest[:split, split:]), solve(held[:split])
             # Feature n adds weights[n] times its part that the earlier ones do not explain.
-            overlap = solve(solved[:, :split].T) * (weights @ weights.T)
-            added = 2 * np.tril(overlap, -1).sum(axis=1) + overlap.diagonal()
-            gained = 2 * np.sum(weights * solved[:, split:], axis=1)
-            error += held.diagonal()[split:].sum() + np.cumsum(added - gained)
+            weights = solve(rest[:split, split:])
+            if own_rows is not None:  # Quicker than their Gram matrix, and the same.
+                fits = np.cumsum(weights[:, :, None] * solve(own_rows[:split])[:, None], axis=0)
+                error += np.sum((fits - own_rows[split:]) ** 2, axis=(1, 2))
+                continue
+            overlap = np.tril(lapack.dsygst(held[:split, :split], factor, lower=True)[0])
+            shared = 2 * (overlap @ weights - solve(held[:split, split:]))
+            added = np.sum(weights * (shared - overlap.diagonal()[:, None] * weights), axis=1)
+            error += held.diagonal()[split:].sum() + np.cumsum(added)
     return errors.min(axis=0)[1:].clip(0) / (len(rows) * targets.shape[1])

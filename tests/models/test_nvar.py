@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.linear_model import LinearRegression
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import cross_val_predict
+from sklearn.preprocessing import PolynomialFeatures, scale
 
 import mgrc_hw as mg
 from mgrc_hw.analysis.embedding import Embedding
@@ -39,6 +40,18 @@ def test_one_factor_gives_the_held_out_error_of_every_size(rng):
         assert errors[size - 1] == pytest.approx(
             np.mean(((outputs - targets) / targets.std(0)) ** 2)
         )
+
+
+def test_with_fewer_rows_than_features_each_size_takes_its_best_penalty(rng):
+    features, rows = rng.normal(size=(40, 30)), np.arange(40)
+    targets = features[:, :3] @ rng.normal(size=(3, 2)) + rng.normal(size=(40, 2))
+    errors = _nested_errors(features.__getitem__, targets, rows)
+    scaled, wanted = scale(features), scale(targets)
+    for size in (1, 3, 28):
+        peers = (Ridge(penalty * len(rows)) for penalty in (1e-9, 1e-3, 1e-1))
+        held_out = (cross_val_predict(peer, scaled[:, :size], wanted, cv=FOLDS) for peer in peers)
+        least = min(np.mean((outputs - wanted) ** 2) for outputs in held_out)
+        assert errors[size - 1] == pytest.approx(least, rel=1e-3)
 
 
 def test_the_size_follows_the_memory_and_the_degree_of_the_target(rng):
