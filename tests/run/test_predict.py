@@ -21,7 +21,7 @@ def forecaster(mgrc, write_table, henon):
     def train(*arguments):
         write_table("new.csv", x=henon[1500:])
         data = write_table("old.csv", x=henon[:1500])
-        return mgrc("run", "forecast", "--data", data, *SMALL, *arguments).json
+        return mgrc("run", "forecast", "--data", data, "--no-report", *SMALL, *arguments).json
 
     return train
 

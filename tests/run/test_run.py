@@ -13,7 +13,7 @@ from mgrc_hw import load_model, make_task, open_session
 from mgrc_hw.learning.running_score import RunningScore
 
 SMALL = ("--set", "nodes=50", "--json")
-SHORT = ("run", "narma10", "--train", 500, "--test", 200, *SMALL)
+SHORT = ("run", "narma10", "--train", 500, "--test", 200, "--no-report", *SMALL)
 
 
 def test_waveforms3_beats_the_paper_and_leaves_a_whole_folder(mgrc):
@@ -77,7 +77,7 @@ def test_a_forecast_does_not_depend_on_the_units_or_learn_from_the_test_part(
     counts = np.round(henon * 1000 + 2048).astype(int)
     changed = np.concatenate([counts[:1600], counts[:1599:-1]])
     first, volts, other = (
-        mgrc("run", "forecast", "--data", write_table(f"{i}.csv", x=x), *SMALL).json
+        mgrc("run", "forecast", "--data", write_table(f"{i}.csv", x=x), "--no-report", *SMALL).json
         for i, x in enumerate([counts, counts * 1e-6 - 5, changed])
     )
     assert first["metrics"]["nrmse"] < 0.1 < first["baselines"]["linear"]["nrmse"]
