@@ -64,8 +64,8 @@ def parity(
     bits = np.random.default_rng(seed).integers(2, size=WASHOUT + train + GAP + test)
     odd = np.convolve(bits, [0] * delay + [1] * order)[: len(bits)] % 2
     return Problem(
-        1.0 * bits,
-        1.0 * odd,
+        bits.astype(float),
+        odd.astype(float),
         Split.in_turn(WASHOUT, train, GAP, test),
         washout=WASHOUT,
         classes=Classes(("0", "1"), np.array([[0.0], [1.0]]), error_name="bit_error_rate"),
