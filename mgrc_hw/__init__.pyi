@@ -6,6 +6,7 @@ from .api import export as export
 from .api import inspect as inspect
 from .api import judge_chaos as judge_chaos
 from .api import predict as predict
+from .api import refresh as refresh
 from .api import report as report
 from .api import reproduce as reproduce
 from .api import run as run

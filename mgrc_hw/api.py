@@ -88,6 +88,8 @@ def run(
     (changes, first), problem_for = chosen[0], lambda seed: make_task(task, seed, **options)
     problem = problem_for(first["data"])
     splits = len(folds_of(problem, folds))
+    if folds and changes.get("mask") == "stored":
+        raise BadInput("A stored drive has seen the folds' test rows. Use mask=trained with folds.")
     with ExitStack() as stack:
         if dry_run:  # Nobody is asked to turn a knob.
             stack.callback(attending.reset, attending.set(None))
@@ -96,18 +98,17 @@ def run(
             reservoir.name = reservoir.subject
         if len({reservoir.name for reservoir in reservoirs}) < len(reservoirs):
             raise BadInput("Two of the benches have one name. Give each a bench file of its own.")
+        single.configured(problem, reservoirs, changes, first)
         if dry_run:
-            single.configured(problem, reservoirs, changes, first)
             return finished(
                 single.plan(problem, reservoirs, len(chosen), splits, keep_states or not repeated)
             )
-        others = controls_of(stack, reservoirs, first["mask"]) if controls else []
+        others = controls_of(stack, reservoirs, controls)
         place = out or live or keep_states or any(reservoir.physical for reservoir in reservoirs)
         if repeated:
             every = Repeats(
                 problem_for, reservoirs, others, changes, [s for _, s in chosen], folds, keep_states
             )
-            single.configured(problem, reservoirs, changes, first, others)
             pool = stack.enter_context(pool_for(None, jobs, scheduler))
             journal = stack.enter_context(journalled(place, task, every.identity(problem)))
             found, folder = every.run(pool, journal), journal.folder
@@ -152,6 +153,31 @@ def predict(
         found = predict(trained, reservoir, new, free_run, folder)
         found.summary["run"] = Path(str(run)).resolve() if stored else run.folder  # type: ignore[union-attr]
         return finished(found, folder)
+
+
+@command
+def refresh(
+    run: Run | str | Path,
+    *,
+    model: str | None = None,
+    bench: BenchLike = None,
+    out: Out = None,
+    report: bool = True,
+) -> Run:
+    """Fit a run's readout again to the rig as it is now, with little rig time, into a new run."""
+    from mgrc_hw.learning.refresh import refresh
+    from mgrc_hw.learning.trained import load_trained
+    from mgrc_hw.storage.outputs import output_folder
+
+    trained = load_trained(Path(run), model) if isinstance(run, str | Path) else run.trained(model)
+    with (
+        trained.model.reservoir(bench, bool(trained.layout.state_names)) as reservoir,
+        output_folder(out or reservoir.physical, "refresh") as folder,
+    ):
+        found = replace(
+            refresh(trained, reservoir, folder), device=bench if hasattr(bench, "stream") else None
+        )
+        return finished(found, folder, report and bool(out), trained.seeds)
 
 
 @command

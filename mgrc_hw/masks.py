@@ -6,10 +6,26 @@ from numpy.typing import ArrayLike, NDArray
 from mgrc_hw.errors import BadInput, unknown
 
 MASK_KINDS = ("binary", "multilevel", "uniform", "m-sequence")
+TRAINED, STORED = "trained", "stored"
+"""Two more values of the setting `mask`: a drive to train, and one from a settings file."""
 MAX_NODES = 100_000
 MAX_CHANNELS = 256
 CARRIER_DEPTH = 0.2
 """Deeper modulation would put too much power outside a shaker's band."""
+
+
+class StoredDrive(str):
+    """The word "stored" as a setting's value, together with the drive that it stands for."""
+
+    mask: NDArray[np.float64]
+    node_bias: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, mask: ArrayLike, node_bias: ArrayLike) -> "StoredDrive":
+        drive = cls(STORED)
+        drive.mask = as_mask(mask)
+        drive.node_bias = as_node_bias(node_bias, drive.mask.shape[1])
+        return drive
 
 
 def make_mask(
@@ -40,7 +56,7 @@ def make_mask(
         case "m-sequence":
             mask = _m_sequences(*shape, rng)
         case _:
-            raise unknown("mask", str(kind), MASK_KINDS)
+            raise unknown("mask", str(kind), [*MASK_KINDS, *([TRAINED] if kind != TRAINED else [])])
     return mask[0] if channels == 1 else mask
 
 

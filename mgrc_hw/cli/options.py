@@ -119,6 +119,9 @@ FLAGS = {
     "predict.data": Flag("The new input.", "FILE", Path),
     "predict.model": Flag("Which one, if the run compared several.", "NAME"),
     "predict.bench": Flag("By default $MGRC_BENCH, else the trained one.", "NAME_OR_FILE"),
+    "refresh.run": Flag("The folder that mgrc run left.", "RUN", Path),
+    "refresh.model": Flag("Which one, if the run compared several.", "NAME"),
+    "refresh.bench": Flag("By default $MGRC_BENCH, else the trained one.", "NAME_OR_FILE"),
     "sweep.task": Flag("As for mgrc run. Without one, only the dynamics.", "[TASK]"),
     "sweep.over": Flag(
         "A setting to vary, once or twice: eta, eta=0.5:2.5:9, gamma=0.01:1:7:log or "

@@ -236,6 +236,8 @@ class CalibratedDevice(GuardedDevice):
         plant = _plant(config.model_dump(mode="json", exclude_defaults=True))
         self.rig = Rig(config.name or bench, self.info.identity, calibrations.digest(plant))
         self.config = config
+        self.allowed_drift = 0.0
+        """How far the node may be from its calibration, for a model that was trained for that."""
         self.calibration: Calibration | None = None
         self.measuring = False
         """True while the bench shows its own values."""

@@ -1,4 +1,4 @@
-"""A bench as a reservoir, and a calibrated bench's digital twin."""
+"""A bench as a reservoir."""
 
 import math
 import os
@@ -15,27 +15,22 @@ import numpy as np
 from mgrc_hw.acquisition import acquire, checked_stream
 from mgrc_hw.bench import BenchLike, device_for, open_config
 from mgrc_hw.device import Floats, Knob
-from mgrc_hw.drivers.backend import BenchConfig, NodeTable
-from mgrc_hw.drivers.backends import sim
-from mgrc_hw.drivers.calibrated import CalibratedDevice, calibration_is_off, calibration_of
+from mgrc_hw.drivers.backend import BenchConfig
+from mgrc_hw.drivers.calibrated import CalibratedDevice, calibration_of
 from mgrc_hw.drivers.drive_check import DriveCheck, headroom, input_extremes
-from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive, option
+from mgrc_hw.errors import BadInput, UnsafeDrive, option
 from mgrc_hw.experiments import dynamics
-from mgrc_hw.experiments.calibrate.record import calibrate
-from mgrc_hw.experiments.calibrate.twin import Twin, twin
 from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides, knob_values
 from mgrc_hw.learning.encoding import Encoding, prepare, preset_for, without_rig_preset
 from mgrc_hw.learning.free_running import free_run_steps
 from mgrc_hw.learning.reservoir import BENCH, Point, Range, Recorded, Reservoir
-from mgrc_hw.masks import make_mask
+from mgrc_hw.masks import make_mask, with_node_bias
+from mgrc_hw.storage.recording import Recording
 from mgrc_hw.tasks.problem import Problem, Stream
 
 SETTING_TOLERANCE = 1e-3
 NODES_WITHOUT_TASK, STEPS_WITHOUT_TASK = 100, 2000
-STABLE_GAIN = 0.9
 SESSION_PAGES_BYTES = 300_000
-INPUT_GAIN = "input_gain"
-"""A factor on the input, which is searched in place of a gamma that only a hand can turn."""
 
 
 class Bench(Reservoir):
@@ -61,7 +56,9 @@ class Bench(Reservoir):
         own = {name: Knob(name, whole=name == "nodes") for name in ENCODING_KEYS}
         return {knob.name: knob for knob in self.device.info.knobs} | own
 
-    def configure(self, problem: Problem | None, settings: Overrides, seed: int) -> Point:
+    def configure(
+        self, problem: Problem | None, settings: Overrides, seed: int, anew: bool = True
+    ) -> Point:
         """Without a problem, the bench keeps its own settings and gets a plain mask."""
         device, self._idle = self.device, None
         if problem is None:
@@ -79,7 +76,7 @@ class Bench(Reservoir):
             except BadInput:
                 raise refusal from None
         details = device.settings_for(self.encoding.mask.shape[1]).details
-        chosen = {*preset_for(problem, device.info).settings, *settings}
+        chosen = {*preset_for(problem, device.info, settings.get("mask")).settings, *settings}
         knobs = [k.name for k in device.info.knobs if k.name in chosen and k.control != "fixed"]
         return {name: details[name].requested for name in knobs} | self.encoding.choices
 
@@ -87,7 +84,8 @@ class Bench(Reservoir):
         if self.electrodes and self._idle is None and isinstance(inputs, list):
             yield from self.record(Stream(np.vstack(inputs)), None, {}).states(inputs)
             return
-        mask, driven = self.encoding.mask, map(self.encoding.encode, inputs)
+        mask = self._played(np.empty((0, len(self.encoding.mask))))[1]
+        driven = (self._played(block)[0] for block in inputs)
         clipped = readings = 0
         with (
             checked_stream(self.device, np.vstack([*driven]), mask)
@@ -105,20 +103,21 @@ class Bench(Reservoir):
         if len(mask) == 1:
             driven, mask = driven[:, 0], mask[0]
         scaling = {"input_scale": encoding.scale, "input_shift": encoding.shift}
-        recording = acquire(self.device, driven, mask, session=session, notes={**notes, **scaling})
+        notes, bias = {**notes, **scaling}, encoding.node_bias
+        recording = acquire(self.device, driven, mask, node_bias=bias, session=session, notes=notes)
         if self._idle is None:
             self._idle = [*recording.idle_electrodes]
+        return self.replayed(recording)
+
+    def replayed(self, recording: Recording) -> Reservoir:
         recorded = Recorded(self.name, lambda: (self._used(c.states) for c in recording.chunks()))
         recorded.recording = recording
         return recorded
 
     def admit(self, stream: Stream, trained_steps: int) -> None:
         """For an outlier the guard's remedy, a lower gamma, would be the wrong one."""
-        device, mask = self.device, self.encoding.mask
-        driven, drive = (
-            self.encoding.encode(stream.inputs),
-            device.settings_for(mask.shape[1]).drive,
-        )
+        device, (driven, mask) = self.device, self._played(stream.inputs)
+        drive = device.settings_for(mask.shape[1]).drive
 
         def passes(steps: int) -> bool:
             return headroom(device.info.limits, drive, *input_extremes(driven[:steps], mask)) < 1
@@ -137,7 +136,7 @@ class Bench(Reservoir):
 
     def cost(self, problem: Problem) -> dict[str, Any]:
         """With the probe and any free runs. Shots and bursts take longer than their drive."""
-        mask, inputs = self.encoding.mask, self.encoding.encode(problem.inputs)
+        inputs, mask = self._played(problem.inputs)
         drive, nodes = self.device.settings_for(mask.shape[1]).drive, mask.shape[1]
         steps = len(inputs) + problem.stream.span(problem.probe_rows[-1])[1]
         swing_v = max(abs(drive.gain_v * j + drive.offset_v) for j in input_extremes(inputs, mask))
@@ -181,6 +180,7 @@ class Bench(Reservoir):
             "facts": {"device": info.identity, "slot (s)": settings.drive.slot_s},
             "summary": {"device": device},
             "knobs": settings.details,
+            "drive": self._stored_drive(),
             "calibration": calibration and calibration.id,
         }
 
@@ -195,8 +195,10 @@ class Bench(Reservoir):
             "encoding": vars(self.encoding),
         }
 
-    def restore(self, state: Mapping[str, Any], settings: Overrides) -> None:
-        """Set the bench as it was trained, and refuse it if it does not end up that way."""
+    def restore(self, state: Mapping[str, Any], settings: Overrides, exactly: bool = True) -> None:
+        """Set the bench as it was trained, and refuse it if it does not end up `exactly` so."""
+        if isinstance(self.device, CalibratedDevice):
+            self.device.allowed_drift = state.get("drift", 0.0)
         self.encoding = Encoding(**{**state["encoding"], "notes": ()})
         choices, self._idle = self.encoding.choices, state.get("idle_electrodes", [])
         remedy = f"Use the bench that it was trained on ({option('bench', state['bench'])})"
@@ -213,7 +215,7 @@ class Bench(Reservoir):
             for name, value in {**state["achieved"], **choices}.items()
             if name in now and not _same(now[name], value)
         ]
-        if differences:
+        if differences and exactly:
             raise BadInput(
                 f"The settings on {self.subject} differ from the trained ones: "
                 f"{'; '.join(differences)}. The readout holds only for the trained settings. "
@@ -279,7 +281,7 @@ class Bench(Reservoir):
             np.random.default_rng(seed).random((STEPS_WITHOUT_TASK, 1)),
             self.encoding.mask,
         )
-        inputs = self.encoding.encode(problem.inputs) if problem else noise
+        inputs, mask = self._played(problem.inputs) if problem else (noise, mask)
         exponents = dynamics.exponents(self.device, inputs, mask, seed)
         extrema, clipped = dynamics.undriven_extrema(self.device, mask.shape[1], seed)
         self.clipped_share = max(self.clipped_share, clipped)
@@ -290,57 +292,36 @@ class Bench(Reservoir):
         if not (device.info.simulated and isinstance(device, CalibratedDevice)):
             return None
         calibration = device.calibration or False
-        return partial(_opened, self.name, device.config, device.bench, calibration)
-
-    def twin(self, seed: int) -> "Reservoir | None":
-        """A simulated loop with converters stands for a real one, and is treated like one."""
-        info = self.device.info
-        if info.simulated and (info.plant != "mackey-glass" or info.reading.bits is None):
-            return None
-        remedy = f"search the bench itself with {option('direct', True)}"
-        return TwinBench(self._twin(seed, remedy), f"the twin of {self.subject}")
-
-    def controls(self, seed: int) -> list[Reservoir]:
-        """A simulator makes them itself, and a rig through its twin."""
-        config = getattr(self.device, "config", None)
-        if isinstance(config, sim.Config) and not calibration_of(self.device):
-            model = Twin(config, {}, None)
-        else:
-            model = self._twin(seed, f"leave out {option('controls', True)}")
-        changes: dict[str, dict[str, Any]] = {
-            "open_loop": {"feedback": 0.0},
-            "linear_node": {"node": NodeTable(kind="linear")},
-        }
-        return [
-            TwinBench(replace(model, config=model.config.model_copy(update=change)), name, name)
-            for name, change in changes.items()
-        ]
-
-    def _twin(self, seed: int, otherwise: str) -> Twin:
-        """The bench is calibrated first, if it has to be."""
-        device = self.device
-        if device.info.plant != "mackey-glass" or not isinstance(device, CalibratedDevice):
-            raise BadInput(
-                f"{self.subject} has no twin, which is a model of a delay loop that has been "
-                f"measured. Choose another bench, or {otherwise}."
-            )
-        if calibration_is_off():
-            raise BadInput(f"A twin needs a calibration. Unset MGRC_CALIBRATION, or {otherwise}.")
-        if not (calibration_of(device) or calibrate(device, seed=seed).record.correction):
-            raise InstrumentFault(
-                f"The calibration of {device.bench} left values undetermined, so it has no twin. "
-                f"Run mgrc calibrate to see which, or {otherwise}."
-            )
-        return twin(device)
+        return partial(_opened, type(self), self.name, device.config, device.bench, calibration)
 
     def close(self) -> None:
         if not self._borrowed:
             self.device.close()
 
+    def _played(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """The inputs and the mask that the device is given."""
+        encoding = self.encoding
+        if encoding.node_bias is None:
+            return encoding.encode(inputs), encoding.mask
+        gamma = self.device.configure()["gamma"]
+        return with_node_bias(encoding.encode(inputs), encoding.mask, encoding.node_bias, gamma)
+
     def _searchable(self) -> CalibratedDevice:
         if not isinstance(self.device, CalibratedDevice):
             raise BadInput(f"{self.subject} is a session, which holds one setting. Name a bench.")
         return self.device
+
+    def _stored_drive(self) -> dict[str, Any] | None:
+        """A trained drive, with the settings that it holds for."""
+        if self.encoding.node_bias is None:
+            return None
+        details, knobs = self.device.configure().details, self.device.info.knobs_by("software")
+        settings = {name: details[name].requested for name in knobs} | self.encoding.choices
+        return {
+            "settings": settings,
+            "mask": self.encoding.mask,
+            "node_bias": self.encoding.node_bias,
+        }
 
     def _hardware(self) -> str:
         plant, bits = self.device.info.plant, self.device.info.reading.bits
@@ -355,41 +336,6 @@ class Bench(Reservoir):
         return states * np.tile(used, states.shape[1] // len(used))
 
 
-class TwinBench(Bench):
-    """It takes the rig's settings, and gives back settings for the rig."""
-
-    role = "twin"
-
-    def __init__(self, model: Twin, subject: str, name: str = BENCH) -> None:
-        super().__init__(name, open_config(model.config, subject, calibration=False))
-        self._model, self._borrowed = model, False
-
-    def configure(self, problem: Problem | None, settings: Overrides, seed: int) -> Point:
-        own: dict[str, Any] = dict(settings)
-        if gain := own.pop(INPUT_GAIN, None):
-            own |= {end: float(f"{gain * own[end]:.4g}") for end in ("input_low", "input_high")}
-        mapped = self._model.settings(**own)
-        if self._model.config.node.kind == "linear":
-            mapped = self._linear(problem, mapped, seed)
-        super().configure(problem, mapped, seed)
-        return own
-
-    def copies(self) -> Callable[[], Reservoir]:
-        return partial(TwinBench, self._model, self.subject, self.name)
-
-    def _linear(self, problem: Problem | None, settings: dict[str, float], seed: int) -> Any:
-        """A stable gain, and with converters, an input that cannot reach the end of their range."""
-        config, eta = self._model.config, min(settings["eta"], STABLE_GAIN)
-        settings = {k: v for k, v in settings.items() if k != "p"} | {"eta": eta, "bias": 0.0}
-        if config.converters and problem:
-            super().configure(problem, settings, seed)
-            driven = self.encoding.encode(problem.training_inputs)
-            largest = max(map(abs, input_extremes(driven, self.encoding.mask)))
-            room = min(config.converters.adc_range_v, config.limits.max_drive_v) / config.scale_v
-            settings["gamma"] = 0.8 * room * (1 - eta) / largest
-        return settings
-
-
 def trained_bench(state: Mapping[str, Any], bench: BenchLike) -> BenchLike:
     """The bench to predict on: by default $MGRC_BENCH, else the one that was trained on."""
     name = state["bench"]
@@ -397,9 +343,11 @@ def trained_bench(state: Mapping[str, Any], bench: BenchLike) -> BenchLike:
     return bench or os.environ.get("MGRC_BENCH") or (name if still_there else None)
 
 
-def _opened(name: str, config: BenchConfig, bench: str, calibration: Any) -> Bench:
+def _opened(
+    kind: type[Bench], name: str, config: BenchConfig, bench: str, calibration: Any
+) -> Bench:
     """A fresh simulator has the same noise each time, so the order of its uses is immaterial."""
-    opened = Bench(name, open_config(config, bench, calibration=calibration))
+    opened = kind(name, open_config(config, bench, calibration=calibration))
     opened._borrowed = False
     return opened
 

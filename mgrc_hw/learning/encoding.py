@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mgrc_hw.drivers.drive_check import headroom, input_extremes
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides, knob_values, number
-from mgrc_hw.masks import make_mask, on_carrier
+from mgrc_hw.masks import STORED, TRAINED, StoredDrive, make_mask, on_carrier
 from mgrc_hw.models.ridge import check_width
 from mgrc_hw.physics.loop import Loop, LoopParameters
 from mgrc_hw.tasks.problem import Problem
@@ -36,11 +37,13 @@ class Preset:
     settings: Mapping[str, float]
 
 
-def preset_for(problem: Problem, info: DeviceInfo, node: str = "") -> Preset:
-    """The task's operating point for this kind of bench, and this kind of node."""
+def preset_for(problem: Problem, info: DeviceInfo, mask: object = None, node: str = "") -> Preset:
+    """The task's operating point for this kind of bench and node, or where a trained drive starts."""
     kind: str = info.plant
     if kind == "mackey-glass":
         kind = "ideal" if info.reading.bits is None else "converters"
+    if mask in (TRAINED, STORED):
+        kind = TRAINED
     values = defaults_for(problem, kind)
     if kind == "converters" and not (info.simulated and info.knob("p")):  # Not the exact formula.
         values |= defaults_for(problem, "rig")
@@ -66,6 +69,8 @@ class Encoding:
     """The values of `ENCODING_KEYS` that gave it."""
     notes: tuple[str, ...] = ()
     """Where the preset had to give way to the bench."""
+    node_bias: Floats | None = None
+    """Of a trained drive, in units of x."""
 
     def encode(self, inputs: Floats) -> Floats:
         return inputs * self.scale + self.shift
@@ -86,10 +91,12 @@ def prepare(device: GuardedDevice, problem: Problem, overrides: Overrides, seed:
     node = None
     with suppress(MissingKnob):
         node = device.node()
-    wanted = preset_for(problem, info, node.kind if node else "")
+    wanted = preset_for(problem, info, overrides.get("mask"), node.kind if node else "")
     preset = _resized(wanted, device, overrides)
     kind = str(overrides.get("mask", preset.mask))
-    mask = _mask(preset, kind, seed, problem.inputs.shape[1])
+    mask = _mask(
+        preset, preset.mask if kind in (TRAINED, STORED) else kind, seed, problem.inputs.shape[1]
+    )
     low = number(overrides, "input_low", preset.input_range[0])
     high = number(overrides, "input_high", preset.input_range[1])
     if low == high:
@@ -121,7 +128,20 @@ def prepare(device: GuardedDevice, problem: Problem, overrides: Overrides, seed:
         if node and (share := _readable_share(device, gain * driven, mask)) < 1:
             notes.append(f"The input is cut to {share:.0%} to keep the node in the ADC's range.")
             gain *= share
-    return replace(_scaled(problem, mask, kind, gain * low, gain * high), notes=tuple(notes))
+    encoding = replace(_scaled(problem, mask, kind, gain * low, gain * high), notes=tuple(notes))
+    return _with_stored(encoding, overrides["mask"]) if kind == STORED else encoding
+
+
+def _with_stored(encoding: Encoding, drive: Any) -> Encoding:
+    if not isinstance(drive, StoredDrive):
+        raise BadInput("A stored drive comes in the settings file that a trained run left.")
+    if drive.mask.shape != encoding.mask.shape:
+        raise BadInput(
+            f"The stored drive is for {len(drive.mask)} channel(s) and {len(drive.node_bias)} "
+            f"nodes, and this run has {encoding.mask.shape[0]} and {encoding.mask.shape[1]}."
+        )
+    note = "The drive was trained earlier. Rows that it was trained on then are no test of it."
+    return replace(encoding, mask=drive.mask, node_bias=drive.node_bias, notes=(note,))
 
 
 def _readable_share(device: GuardedDevice, driven: Floats, mask: Floats) -> float:
@@ -149,6 +169,8 @@ def _resized(preset: Preset, device: GuardedDevice, overrides: Overrides) -> Pre
         raise BadInput(f"nodes must be a whole number of 1 or more, not {nodes:g}.")
     check_width(int(nodes) * device.info.states_a_node)
     resized: dict[str, float] = {"delay": math.ceil(ratio * nodes - 1e-9)} if ratio else {}
+    if overrides.get("mask") in (TRAINED, STORED):  # Each node then hears its neighbour.
+        resized["delay"] = nodes + 1
     if preset.carrier_cycles:  # More nodes are more samples of the same carrier.
         resized["slot_s"] = preset.settings["slot_s"] * preset.nodes / nodes
     return replace(preset, nodes=int(nodes), settings={**preset.settings, **resized})

@@ -37,11 +37,11 @@ def evaluate(
     """Of a fitted reservoir, from what it `recorded` if given."""
     source, split = recorded or reservoir, problem.split
     if not (fitted := reservoir.readout):
-        features = source.features(problem.stream.until(split.fitted[-1]))
+        features = reservoir.training_features(source, problem.stream.until(split.fitted[-1]))
         fitted = fit_readout(features, problem, split.fitted, reservoir.untrained_readout)
     validation = None if reservoir.fits_targets else fitted.validation_nrmse_
     if len(split.validation):
-        validation = _held_out_nrmse(problem, reservoir, source)
+        validation = held_out_nrmse(problem, reservoir, source)
     outputs = apply(fitted, source.features(problem.stream))
     classes = problem.classes and problem.classes.fitted(
         outputs[split.fitted], problem.targets[split.fitted]
@@ -56,15 +56,19 @@ def validation_nrmse(problem: Problem, reservoir: Reservoir) -> float:
     reservoir.fit(problem := replace(problem, split=split))
     stream = problem.stream.until(split.fitted[-1])
     if len(split.validation):
-        return _held_out_nrmse(problem, reservoir, reservoir.record(stream, None, {}))
+        return held_out_nrmse(problem, reservoir, reservoir.record(stream, None, {}))
     readout = reservoir.readout or fit_readout(reservoir.features(stream), problem, split.train)
     return readout.validation_nrmse_
 
 
-def _held_out_nrmse(problem: Problem, reservoir: Reservoir, source: Reservoir) -> float:
-    train, rows, stream = problem.split.train, problem.split.validation, problem.stream
+def held_out_nrmse(
+    problem: Problem, reservoir: Reservoir, source: Reservoir, rows: Indices | None = None
+) -> float:
+    """Of a readout of the training rows alone, on the validation rows or on these."""
+    train, stream = problem.split.train, problem.stream
+    rows = problem.split.validation if rows is None else rows
     readout = reservoir.readout or fit_readout(
-        source.features(stream.until(train[-1])), problem, train
+        reservoir.training_features(source, stream.until(train[-1])), problem, train
     )
     outputs = apply(readout, source.features(stream.until(rows[-1])))
     return nrmse(problem.targets[rows], outputs[rows], pooled=bool(problem.classes))

@@ -122,9 +122,20 @@ class Reservoir:
         """Of a bench: the `rig_time_s`, `disk_bytes` and `peak_drive_v` of a run."""
         return {}
 
-    def controls(self, seed: int) -> list["Reservoir"]:
-        """Of a bench: its open loop, and its loop with a linear node."""
+    def controls(self, wanted: bool) -> list["Reservoir"]:
+        """Of a bench: what must stand beside it, and if `wanted`, its open and its linear loop."""
         return []
+
+    def control_settings(self, control: str, point: Point) -> Point:
+        return point
+
+    def improved(self, problem: Problem, recorded: "Reservoir") -> bool:
+        """Learn from the training part of a recording. True if it must then be made again."""
+        return False
+
+    def training_features(self, source: "Reservoir", stream: Stream) -> Iterator[Floats]:
+        """What the readout is fitted on."""
+        return source.features(stream)
 
     def require_closed_loop(self) -> None:
         """Refuse, if forecasts cannot be fed back."""

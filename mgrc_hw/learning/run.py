@@ -13,11 +13,20 @@ from mgrc_hw.learning.baselines import BASELINES
 from mgrc_hw.learning.evaluation import Evaluation, evaluate
 from mgrc_hw.learning.reservoir import BENCH, Point, Reservoir
 from mgrc_hw.learning.summary import Baselines, described, test_part
-from mgrc_hw.learning.trained import MODEL, Fitted, Trained, make_probe, new_reservoir, save_trained
+from mgrc_hw.learning.trained import (
+    MODEL,
+    Fitted,
+    Trained,
+    make_probe,
+    new_reservoir,
+    sample_of,
+    save_trained,
+)
 from mgrc_hw.progress import listening
 from mgrc_hw.storage.outputs import output_folder
 from mgrc_hw.storage.results import Findings, Unsaved, kept_session
 from mgrc_hw.storage.session import SESSION
+from mgrc_hw.storage.settings_file import SETTINGS, write_settings
 from mgrc_hw.tasks.problem import Problem
 from mgrc_hw.tasks.seen import Seen
 
@@ -44,7 +53,12 @@ class Played:
         reservoir.admit(problem.stream, problem.stream.span(problem.split.fitted[-1])[1])
         channels = problem.embedding.names(problem.input_names)
         notes = {"task": problem.task, "seed": seeds["data"], "seeds": seeds, "channels": channels}
-        return cls(problem, reservoir, reservoir.record(problem.stream, session, notes))
+        recorded = reservoir.record(problem.stream, session, notes)
+        while reservoir.improved(problem, recorded):
+            if session:
+                session.rename(session.with_stem(f"{session.stem}-before-refining"))
+            recorded = reservoir.record(problem.stream, session, notes)
+        return cls(problem, reservoir, recorded)
 
     def evaluate(self) -> Evaluation:
         return evaluate(self.problem, self.reservoir, self.recorded)
@@ -59,11 +73,23 @@ def run(
     controls: Sequence[Reservoir] = (),
 ) -> Findings:
     """One reservoir's files go into the folder; those of several, each into one of its name."""
-    configured(problem, [*reservoirs], settings, seeds, controls)
+    configured(problem, reservoirs, settings, seeds, controls)
     baselines = fitted_baselines(problem)
-    kept = {name: Fitted.of(*pair) for name, pair in baselines.items()}
     for control in controls:
         baselines[control.name] = control, Played.of(problem, control, seeds).evaluate()
+    return trained_and_tested(problem, reservoirs, baselines, seeds, folder)
+
+
+def trained_and_tested(
+    problem: Problem,
+    reservoirs: Sequence[Reservoir],
+    baselines: Baselines,
+    seeds: Seeds,
+    folder: Path | None,
+    earlier: Trained | None = None,
+) -> Findings:
+    """Of reservoirs that are set up. One that is refreshed keeps what it knew `earlier`."""
+    kept = {name: Fitted.of(*pair) for name, pair in baselines.items() if name in BASELINES}
     seen = Seen.of(problem, problem.stream, problem.targets, problem.split.fitted)
     summaries, details, trained, files, recordings = {}, {}, {}, [], []
     for reservoir in reservoirs:
@@ -72,12 +98,24 @@ def run(
             played = Played.of(problem, reservoir, seeds, at and at / SESSION)
         result, recording = played.evaluate(), played.recorded.recording
         probe = make_probe(problem, reservoir, played.recorded, result)
-        trained[name] = Trained(problem.layout, Fitted.of(reservoir, result), kept, probe, seen)
+        own: dict[str, Any] = {"model": Fitted.of(reservoir, result), "probe": probe}
+        if earlier:
+            trained[name] = replace(earlier, **own)
+        else:
+            sample = sample_of(problem, result) if reservoir.drifts else None
+            trained[name] = Trained(
+                problem.layout, baselines=kept, seen=seen, sample=sample, seeds=seeds, **own
+            )
         files.append(model := Unsaved(place + MODEL, partial(save_trained, trained[name])))
         summary, details[name] = described(problem, reservoir, played.recorded, result, baselines)
         summaries[name] = {"task": problem.task, "seed": seeds["data"], **summary, "model": model}
         summaries[name]["session"] = kept_session(recording, place + SESSION, files)
         recordings.append(recording)
+        if drive := details[name].get("drive"):
+            origin = f"A drive for {problem.task}, trained on {reservoir.subject}."
+            write = partial(write_settings, settings={}, origin=origin, seeds=seeds, drive=drive)
+            files.append(Unsaved(place + SETTINGS, write))
+            summaries[name]["settings_file"] = files[-1]
     first = summaries[reservoirs[0].name] | ({"models": summaries} if reservoirs[1:] else {})
     shared = test_part(problem, baselines)
     return Findings("run", first, shared | {"models": details}, files, trained, recordings[0])
@@ -96,13 +134,12 @@ def configured(
     """
     own, reached = _shared_out(settings, reservoirs), {}
     for reservoir in reservoirs:
-        reached[reservoir.role, reservoir.name] = reservoir.configure(
-            problem, own[reservoir.name], seeds["mask"]
-        )
+        reached[reservoir] = reservoir.configure(problem, own[reservoir.name], seeds["mask"])
         if problem.free_steps:
             reservoir.require_closed_loop()
     for control in controls:
-        own[control.name] = next(point for (role, _), point in reached.items() if role == BENCH)
+        bench = next(reservoir for reservoir in reservoirs if reservoir.role == BENCH)
+        own[control.name] = bench.control_settings(control.name, reached[bench])
         control.configure(problem, own[control.name], seeds["mask"])
     return own
 

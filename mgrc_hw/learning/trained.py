@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,14 @@ from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.bench import BenchLike
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, InstrumentFault, option, unknown
-from mgrc_hw.learning.bench import Bench, trained_bench
+from mgrc_hw.learning.bench import trained_bench
 from mgrc_hw.learning.evaluation import Evaluation, apply
 from mgrc_hw.learning.reservoir import BENCH, Recorded, Reservoir, gathered
+from mgrc_hw.learning.twins import ModelledBench
 from mgrc_hw.models.nvar import NVAR, Shape
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.storage.model_file import load_model, save_model
-from mgrc_hw.tasks.problem import Classes, Layout, Problem, Stream
+from mgrc_hw.tasks.problem import Classes, Layout, Problem, Split, Stream
 from mgrc_hw.tasks.seen import Seen
 from mgrc_hw.tasks.speech import FrontEnd
 
@@ -30,6 +31,7 @@ NOISE_MARGIN = 2.5
 HARMLESS = 0.3
 """Validation errors by which it may move in any case, since that adds only 4% to the error."""
 MOST_STATE_CHANGE = 0.05
+REFRESH_TEST_ROWS = 500
 _PARTS = {"classes": Classes, "embedding": Embedding, "front_end": FrontEnd}
 
 
@@ -57,18 +59,20 @@ def new_reservoirs(
     return [stack.enter_context(new_reservoir(*pair, measured)) for pair in pairs]  # type: ignore[arg-type]
 
 
-def controls_of(stack: ExitStack, reservoirs: Sequence[Reservoir], seed: int) -> list[Reservoir]:
-    """Those of the first bench."""
+def controls_of(stack: ExitStack, reservoirs: Sequence[Reservoir], wanted: bool) -> list[Reservoir]:
+    """Those of the first bench, which has been configured."""
     for reservoir in reservoirs:
-        if controls := reservoir.controls(seed):
-            return [*map(stack.enter_context, controls)]
-    raise BadInput(f"{option('controls', True)} changes a bench's loop, and this run has no bench.")
+        if reservoir.role == BENCH:
+            return [*map(stack.enter_context, reservoir.controls(wanted))]
+    if wanted:
+        raise BadInput(f"{option('controls', True)} changes a bench's loop, and this run has none.")
+    return []
 
 
 def new_reservoir(name: str, bench: BenchLike = None, measured: bool = False) -> Reservoir:
     """The model of this name. `bench` is the bench, unless the states were `measured`."""
     if name == BENCH:
-        return Recorded(name) if measured else Bench(name, bench)
+        return Recorded(name) if measured else ModelledBench(name, bench)
     reservoir: Reservoir = plugins.load("models", name)(name)
     return reservoir
 
@@ -137,6 +141,26 @@ class Trained:
     probe: Probe
     seen: Seen | None
     """None for a model of version 1."""
+    sample: Mapping[str, Any] | None = None
+    """Some training and test rows, with which to fit the readout again."""
+    seeds: Mapping[str, int] = field(default_factory=lambda: {"data": 0, "mask": 0})
+
+
+def sample_of(problem: Problem, result: Evaluation) -> dict[str, Any]:
+    """Ten rows for each weight add a twentieth to the error. Three, the fewest, add a fifth."""
+    rows, weights = problem.split.fitted, result.readout.n_features_in_
+    count = max(3 * weights, min(10 * weights, len(rows) // 2), 100)
+    test = problem.split.test[:REFRESH_TEST_ROWS]
+    try:
+        short = problem.shortened(Split(rows[-count:], test))
+    except BadInput:  # Their targets are constant.
+        short = problem.shortened(Split(rows, test := problem.split.test))
+    kept = ("inputs", "targets", "cases", "persistence", "levels", "tolerance")
+    split = {"train": short.split.train, "test": short.split.test}
+    return {key: getattr(short, key) for key in kept} | {
+        "split": split,
+        "first_outputs": result.outputs[test],
+    }
 
 
 def make_probe(
@@ -169,7 +193,10 @@ def make_probe(
             f"{change / error:.3g} times its error, which noise does not explain. So the run is "
             "not scored. Check the cables and the supply, let the rig warm up, and run it again."
         )
-    return Probe(stream, rows, outputs, max(HARMLESS * error, NOISE_MARGIN * min(noise[0], error)))
+    # A readout that was fitted for drift may move as far as that drift moves it.
+    drifted = apart(first, gathered(reservoir.training_features(recorded, stream), rows))[0]
+    allowed = max(HARMLESS * error, NOISE_MARGIN * min(noise[0], error))
+    return Probe(stream, rows, outputs, float(np.hypot(allowed, 2 * drifted)))
 
 
 def _follows(difference: Floats, states: Floats) -> bool:
@@ -193,6 +220,8 @@ def save_trained(trained: Trained, path: Path) -> None:
         "baselines": {name: vars(fitted) for name, fitted in trained.baselines.items()},
         "probe": vars(probe) | {"stream": vars(probe.stream)},
         "seen": trained.seen and vars(trained.seen),
+        "sample": trained.sample,
+        "seeds": trained.seeds,
     }
     save_model(path, {"run": run})
 
@@ -222,6 +251,7 @@ def load_trained(run: Path, model: str | None = None) -> Trained:
         {name: Fitted(**fitted) for name, fitted in values["baselines"].items()},
         Probe(**probe | {"stream": Stream(**probe["stream"])}),
         values["seen"] and Seen(**values["seen"]),
+        **{key: values[key] for key in ("sample", "seeds") if key in values},
     )
 
 

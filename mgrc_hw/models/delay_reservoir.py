@@ -6,12 +6,18 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    validate_data,
+)
 
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
-from mgrc_hw.masks import make_mask
+from mgrc_hw.masks import TRAINED, make_mask, with_node_bias
 from mgrc_hw.models.checks import require_long_enough, shortest_call
+from mgrc_hw.models.drive import Drive, Lesson, Model, Plant, train
 from mgrc_hw.physics.loop import Loop, LoopParameters
 from mgrc_hw.physics.nonlinearity import Nonlinearity, named, table
 
@@ -32,11 +38,19 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     `transform` starts from rest, so its first rows are a washout. `stream` goes on from the
     previous call. Rows are steps in time: unlike in most transformers, their order matters.
 
+    With mask="trained", `fit(X, y)` trains the mask, a bias for each node and eta, for so many
+    `iterations`, and so that they bear this much `noise`. The delay is then `nodes` + 1 by default.
+    `hold` feeds back one sample a slot, as a microcontroller does, which trains much faster.
+
     >>> DelayReservoir(nodes=50).fit_transform(np.zeros((20, 1))).shape
     (20, 50)
     """
 
-    node: Node = "mackey-glass"  # For models that were saved without one.
+    # For models that were saved without these.
+    node: Node = "mackey-glass"
+    hold, iterations, noise = False, 600, 2e-4
+    node_bias_: Floats | None = None
+    eta_: float | None = None
 
     def __init__(
         self,
@@ -49,7 +63,10 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         p: float = 8.0,
         theta: float = 0.2,
         delay: float | None = None,
+        hold: bool = False,
         mask: str = "binary",
+        iterations: int = 600,
+        noise: float = 2e-4,
         seed: int = 0,
     ) -> None:
         self.nodes = nodes
@@ -60,17 +77,28 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.p = p
         self.theta = theta
         self.delay = delay
+        self.hold = hold
         self.mask = mask
+        self.iterations = iterations
+        self.noise = noise
         self.seed = seed
 
-    def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Draw the mask. Nothing is learnt from the inputs but their shape."""
-        rows, channels = validate_data(self, X).shape
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Draw the mask, or with mask="trained", train the drive for these targets."""
+        rows, channels = (inputs := validate_data(self, X, dtype=np.float64)).shape
         self.shortest_call_ = shortest_call(WASHOUT, rows)
         self.even_ = False  # A model of 0.2.0 lacks this, and keeps its integration.
         self.mask_ = np.atleast_2d(
-            make_mask(self.nodes, self.mask, seed=self.seed, channels=channels)
+            make_mask(
+                self.nodes,
+                "uniform" if self.mask == TRAINED else self.mask,
+                seed=self.seed,
+                channels=channels,
+            )
         )
+        self.node_bias_ = self.eta_ = None
+        if self.mask == TRAINED:
+            self._train(inputs, y)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -81,15 +109,43 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def stream(self) -> Callable[[ArrayLike], Floats]:
         """A function like `transform` that starts from rest, and goes on from its previous call."""
         check_is_fitted(self)
-        delay = self.nodes if self.delay is None else self.delay
-        knobs = self.eta, self.gamma, self.bias, self._curve(), self.theta, delay
-        loop = Loop(LoopParameters(*knobs, even=getattr(self, "even_", True)))
+        loop = Loop(self._loop())
 
         def step(X: ArrayLike) -> Floats:
             inputs = validate_data(self, X, reset=False, dtype=np.float64, order="C", copy=True)
-            return loop.run(inputs, self.mask_)
+            return loop.run(*with_node_bias(inputs, self.mask_, self.node_bias_, self.gamma))
 
         return step
+
+    def _loop(self) -> LoopParameters:
+        delay = self.nodes + (self.mask == TRAINED) if self.delay is None else self.delay
+        eta, curve = self.eta_ or self.eta, self._curve()
+        knobs = eta, self.gamma, self.bias, curve, self.theta, delay, self.hold
+        return LoopParameters(*knobs, even=getattr(self, "even_", True))
+
+    def _train(self, inputs: Floats, y: ArrayLike | None) -> None:
+        if y is None or not self.gamma:
+            raise BadInput(
+                'mask="trained" needs targets, as in fit(X, y), and a gamma that is not 0.'
+            )
+        targets = check_array(y, ensure_2d=False, dtype=np.float64).reshape(len(np.asarray(y)), -1)
+        check_consistent_length(inputs, targets)
+        rows, span = np.arange(self.shortest_call_, len(inputs)), np.ptp(inputs, axis=0)
+        middle = inputs.min(axis=0) + span / 2
+        scale = 2 / np.where(span > 0, span, np.inf) / np.sqrt(len(span))
+        spread = np.where(np.ptp(targets[rows], axis=0), targets[rows].std(axis=0), 1)
+        lesson = Lesson(
+            (inputs - middle) * scale,
+            rows[:, None] + np.arange(2),
+            targets[rows] / spread,
+            self.shortest_call_,
+        )
+        plant = Plant(self._loop(), etas=(0.05, 2.0), noise=self.noise)
+        start = Drive(0.2 * self.mask_, np.full(self.nodes, self.bias), self.eta)
+        model = Model(plant, lesson, np.random.default_rng(self.seed))
+        drive, self.learning_curve_ = train(model, start, self.iterations)
+        self.mask_, self.eta_ = scale[:, None] * drive.mask / self.gamma, drive.eta
+        self.node_bias_ = drive.node_bias - self.bias - (middle * scale) @ drive.mask
 
     def _curve(self) -> Nonlinearity:
         if isinstance(self.node, str):

@@ -49,7 +49,11 @@ def score_table(models: Mapping[str, Any], baselines: Mapping[str, Any]) -> Tabl
 
 
 def baseline_label(name: str) -> str:
-    controls = {"open_loop": "open loop", "linear_node": "linear node"}
+    controls = {
+        "open_loop": "open loop",
+        "linear_node": "linear node",
+        "random_mask": "random mask (twin)",
+    }
     return controls.get(name, f"{name} baseline")
 
 

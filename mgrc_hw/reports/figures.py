@@ -61,6 +61,7 @@ def colour_of(method: str) -> str:
     """A method has the same colour in every figure."""
     usual = {"reservoir": RED, "linear": GREY, "nvar": BLUE, "persistence": "#b9a78c"}
     usual |= {"sim": "#882255", "sim-12bit": RED, "open_loop": SKY, "linear_node": "#999933"}
+    usual |= {"random_mask": "#cc6677"}
     others = (GREEN, ORANGE, PURPLE, "#332288", "#117733", "#aa4499", "#44aa99", "#661100")
     models = ("esn", "cesn", "s-esn", "shesn", "process-network", "rbf-pnn", "pnn")
     name = method.removesuffix(" baseline")

@@ -100,6 +100,18 @@ def _model(run: Record) -> Iterator[str]:
         f"{listed}, {known}. The training inputs were mapped onto {settings['input_low']:.3g} to "
         f"{settings['input_high']:.3g}, and multiplied by a {settings['mask']} mask."
     )
+    if (drive := run.get("drive")) and drive.used:
+        refined = (
+            f", and refined with {drive.refine_s:,.0f} s of measured states"
+            if drive.refinements
+            else ""
+        )
+        drift = f", for a drift of {drive.drift:.1%} in the node's scale" if drive.drift else ""
+        yield (
+            f"The mask and a bias for each node ({drive.trained_parameters:,} parameters) were "
+            f"trained by gradient through a model of the bench, for {drive.iterations:,} iterations"
+            f"{drift}{refined}. The gradient saw neither the test part nor a validation stretch."
+        )
 
 
 def _baselines(baselines: Mapping[str, Any], varied: bool) -> Iterator[str]:

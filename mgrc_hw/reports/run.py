@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mgrc_hw.reports import run_figures
 from mgrc_hw.reports.brief import score_table
 from mgrc_hw.reports.methods import methods
-from mgrc_hw.reports.page import Plot, Section, Table, View
+from mgrc_hw.reports.page import Section, Table, View, cell
 from mgrc_hw.storage.results import Record
 
 
@@ -22,6 +22,7 @@ def view(result: Record, details: Record) -> View:
     shown: list[str | Table] = [
         score_table(rows, result.baselines),
         *_by_target(runs, details),
+        *(line for run in runs for line in _drive(run)),
         *notes,
     ]
     together = (
@@ -36,6 +37,38 @@ def view(result: Record, details: Record) -> View:
         own = details.models[run.model_name]
         sections += _sections(run, own, details, f": {own.subject}" if runs[1:] else "")
     return View(title, [title, *shown], [*sections, provenance(result)])
+
+
+def _drive(run: Record) -> list[str | Table]:
+    if refreshed := run.get("refresh"):
+        rows = {
+            "when it was trained": refreshed.when_trained,
+            "now, old readout": refreshed.old_readout,
+        }
+        return [
+            f"On the same test rows, after {refreshed.rig_time_s:,.0f} s on the rig:",
+            score_table(rows | {"now, refreshed": run.metrics}, {}),
+        ]
+    if not (drive := run.get("drive")):
+        return []
+    labels = {
+        "predicted": "trained, on the twin",
+        "measured": "trained, on the bench",
+        "random_mask": "random, on the twin",
+        "random_mask_measured": "random, on the bench",
+    }
+    rows = [
+        [label, drive.validation_nrmse[key]]
+        for key, label in labels.items()
+        if key in drive.validation_nrmse
+    ]  # type: ignore[assignment]
+    said = f"The drive has {drive.trained_parameters:,} trained parameters, from {drive.iterations:,} iterations on the twin."
+    if drive.refinements:
+        course = ", ".join(map(cell, drive.refinements))
+        said += (
+            f" The bench disagreed, so {drive.refine_s:,.0f} s on it refined the drive: {course}."
+        )
+    return [said, Table(["Drive", "Validation NRMSE"], rows)]  # type: ignore[arg-type]
 
 
 def _by_target(runs: list[Record], details: Record) -> list[Table]:
@@ -72,7 +105,13 @@ def _sections(run: Record, own: Record, details: Record, suffix: str) -> Iterato
         yield Section(
             f"Input and state map{suffix}", [run_figures.input_and_states(run, own, details)]
         )
-    plots: list[Plot] = [run_figures.outputs(own, details)]
+    if "drive" in run:
+        plots = [run_figures.learning_curve(run.drive)]
+        yield Section(
+            f"The trained drive{suffix}",
+            plots + ([run_figures.drive(own.drive)] if own.drive else []),
+        )
+    plots = [run_figures.outputs(own, details)]
     plots += [run_figures.confusion_matrix(run)] if "classes" in run else []
     yield Section(f"Output against target{suffix}", plots)
     knobs = own.get("knobs", {})

@@ -183,6 +183,46 @@ def error_rates(runs: Sequence[Record], details: Record) -> Drawn:
     )
 
 
+@plot
+def learning_curve(found: Record) -> Drawn:
+    figure, errors = new_figure(3.0, 6), found.validation_nrmse
+    axes = figure.subplots()
+    axes.plot(*np.transpose(found.learning_curve), ".-", color="k", label="training, on the twin")
+    for key, marker in (("predicted", "o"), ("measured", "x")):
+        if errors.get(key):
+            axes.plot(
+                found.iterations,
+                errors[key],
+                marker,
+                color=colour_of("reservoir"),
+                mfc="none",
+                label=f"validation, {key}",
+            )
+    if errors.random_mask:
+        level = [errors.random_mask] * 2
+        axes.plot(
+            [0, found.iterations],
+            level,
+            ":",
+            color=colour_of("random_mask"),
+            label="validation, random mask",
+        )
+    axes.set(xlabel="iteration", ylabel="NRMSE", yscale="log")
+    axes.legend()
+    return figure, "The drive's training. The gradient never saw the validation rows."
+
+
+@plot
+def drive(stored: Record) -> Drawn:
+    figure = new_figure(3.4)
+    top, bottom = figure.subplots(2, sharex=True)
+    top.plot(stored.mask[:MOST_TRACES].T, drawstyle="steps-mid")
+    bottom.plot(stored.node_bias, "k", drawstyle="steps-mid")
+    top.set_ylabel("mask")
+    bottom.set(xlabel="virtual node", ylabel="node bias")
+    return figure, "The trained mask, and each node's bias."
+
+
 def _label(axes: Axes, side: str, names: Sequence[str]) -> None:
     if len(names) <= MOST_LABELS:
         slanted = side == "x" and max(map(len, names)) > 3

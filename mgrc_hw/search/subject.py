@@ -22,7 +22,7 @@ from mgrc_hw.search.workers import Pool
 from mgrc_hw.storage.journal import Journal, stored_plan
 from mgrc_hw.storage.outputs import Out, output_folder
 from mgrc_hw.storage.results import Unsaved
-from mgrc_hw.storage.settings_file import write_settings
+from mgrc_hw.storage.settings_file import SETTINGS, write_settings
 from mgrc_hw.tasks.problem import Problem
 
 
@@ -166,12 +166,17 @@ class Subject:
             k: v if isinstance(v, str) or v % 1 else int(v) for k, v in chosen.settings.items()
         }
         origin = f"Chosen on {self.reservoir.subject}, at a validation NRMSE of {chosen.error:.4g}."
-        write = partial(write_settings, settings=settings, origin=origin, seeds=self.seeds)
-        journal.fresh("settings.toml")
+        journal.fresh(SETTINGS)
         place = journal.fresh("best")
         with output_folder(place or False, "best") as folder:
-            best = run(self.problem, [self.reservoir], chosen.settings, self.seeds, folder)
-        files += [Unsaved("best", best), Unsaved("settings.toml", write)]
+            best = run(
+                self.problem, [self.reservoir], chosen.settings | self.fixed, self.seeds, folder
+            )
+        drive = best.details["models"][self.reservoir.name].get("drive")
+        write = partial(
+            write_settings, settings=settings, origin=origin, seeds=self.seeds, drive=drive
+        )
+        files += [Unsaved("best", best), Unsaved(SETTINGS, write)]
         return {
             "settings": settings,
             "seeds": self.seeds,

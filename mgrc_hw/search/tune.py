@@ -6,8 +6,8 @@ from typing import Any
 
 from mgrc_hw.device import Knob
 from mgrc_hw.errors import option
-from mgrc_hw.learning.bench import INPUT_GAIN
 from mgrc_hw.learning.reservoir import Range
+from mgrc_hw.learning.twins import INPUT_GAIN
 from mgrc_hw.progress import progress
 from mgrc_hw.search.sampling import History, Space, search
 from mgrc_hw.search.subject import Outcome, Subject

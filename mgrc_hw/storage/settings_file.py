@@ -10,7 +10,7 @@ mask = "uniform"
 data = 0
 mask = 0
 
-Version 1 has no seeds.
+A trained drive adds the table [drive], with its mask and node_bias. Version 1 has only [settings].
 """
 
 import json
@@ -21,18 +21,28 @@ from pathlib import Path
 from typing import Any
 
 from mgrc_hw.errors import BadInput, option, whole
+from mgrc_hw.masks import STORED, StoredDrive
 from mgrc_hw.storage.outputs import write_text
 from mgrc_hw.storage.toml_file import read_toml
 
 VERSION = 2
+SETTINGS = "settings.toml"
 
 
 def write_settings(
-    path: Path, settings: Mapping[str, float | str], origin: str, seeds: Mapping[str, int]
+    path: Path,
+    settings: Mapping[str, float | str],
+    origin: str,
+    seeds: Mapping[str, int],
+    drive: Mapping[str, Any] | None = None,
 ) -> None:
     """Write a new file, with `origin` as a comment."""
     lines = ["# " + "".join(c if c.isprintable() else " " for c in origin), f"version = {VERSION}"]
-    for title, table in (("settings", settings), ("seeds", seeds)):
+    tables: dict[str, Mapping[str, Any]] = {"settings": settings, "seeds": seeds}
+    if drive:
+        tables["settings"] = drive["settings"] | {"mask": STORED}
+        tables["drive"] = {key: drive[key].tolist() for key in ("mask", "node_bias")}
+    for title, table in tables.items():
         lines += ["", f"[{title}]", *(f"{name} = {json.dumps(v)}" for name, v in table.items())]
     write_text(path, "\n".join([*lines, ""]))
 
@@ -59,6 +69,12 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if not path.is_file():
         raise BadInput(f"There is no settings file {path}. mgrc tune writes one, settings.toml.")
     table: dict[str, Any] = {"seeds": {}} | read_toml(path, "settings file", VERSION)
+    if isinstance(drive := table.pop("drive", None), dict) and isinstance(
+        table.get("settings"), dict
+    ):
+        table["settings"]["mask"] = StoredDrive.of(
+            drive.get("mask", ()), drive.get("node_bias", ())
+        )
     parts = table.get("settings"), table["seeds"]
     if not all(isinstance(part, dict) for part in parts) or len(table) != 3:
         raise BadInput(
@@ -73,4 +89,4 @@ def _value(name: str, value: object) -> float | str:
         raise BadInput(f"The setting {name} must be one number or word, not {value!r}.")
     with suppress(ValueError):
         return float(value)
-    return str(value).strip()
+    return value if isinstance(value, StoredDrive) else str(value).strip()

@@ -253,6 +253,33 @@ class Problem(Layout):
         """The first rows, which are played again to see whether a rig repeats itself."""
         return self.split.rows[: 100 if self.cases is None else 20]
 
+    def shortened(self, split: Split) -> "Problem":
+        """The problem of these rows alone, with the steps that lead up to them."""
+        rows, kept = split.rows, np.zeros(len(self.inputs) + 1, int)
+        starts, stops = (rows, rows + 1) if self.cases is None else self.cases[rows].T
+        if self.cases is None:
+            starts = np.maximum(starts - self.washout, 0)
+        else:  # Each case has its rest, and the first the stream's washout.
+            starts = np.r_[0, self.cases[:, 1]][rows]
+            kept[[0, min(self.stream.span(self.split.rows[0])[0], stops[0])]] += [1, -1]
+        np.add.at(kept, np.r_[starts, stops], np.repeat([1, -1], len(rows)))
+        steps = np.flatnonzero(kept.cumsum()[:-1])
+        own = steps if self.cases is None else rows
+        by_row = {
+            k: v[own]
+            for k in ("targets", "persistence", "levels")
+            if (v := getattr(self, k)) is not None
+        }
+        return Problem(
+            self.inputs[steps],
+            split=Split(*(np.searchsorted(own, part) for part in (split.train, split.test))),
+            cases=None if self.cases is None else np.searchsorted(steps, self.cases[rows]),
+            tolerance=self.tolerance,
+            presets=self.presets,
+            **by_row,
+            **vars(self.layout),
+        )
+
     def in_units(self, values: Floats) -> Floats:
         """Targets or outputs as values of the series, also where its changes are forecast."""
         return values if self.levels is None else self.levels + values

@@ -1,15 +1,17 @@
 """The digital twin: a simulator that behaves as a calibrated rig does."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from mgrc_hw.analysis.identification.refine import refit
-from mgrc_hw.device import Device, DeviceInfo
+from mgrc_hw.device import Device, DeviceInfo, Floats
 from mgrc_hw.drivers.backend import LimitsTable, NodeTable
 from mgrc_hw.drivers.backends.sim import Config, ConvertersTable, ErrorsTable
 from mgrc_hw.drivers.calibrated import bounds_alone
+from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.drivers.probes import as_fitted, verify_once
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.calibrate.probe import Probe, require_loop
@@ -139,3 +141,9 @@ def _converters(info: DeviceInfo, readout: Readout, least_v: float = 0.0) -> Con
         dac_range_v=max(info.limits.max_drive_v, least_v),
         noise_v=readout.noise_v,
     )
+
+
+def drift_of(device: GuardedDevice, share: float) -> Callable[[Floats], Floats]:
+    """How the node's curve changes when its scale moves by `share`."""
+    node = device.node()
+    return lambda u: share * (node(u) - u * node.slope(u))
