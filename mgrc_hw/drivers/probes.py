@@ -185,7 +185,8 @@ def early_fault(leak: float, whose: str = "a reading") -> InstrumentFault:
 def verify_once(device: CalibratedDevice) -> None:
     """Refuse a real rig whose calibration is stale, unless it has passed since it was opened."""
     record = device.calibration
-    due = record and not device.info.simulated and record.id not in device.proven
+    proven = record and {record.id, (record.id, device.allowed_drift)} & device.proven
+    due = record and not device.info.simulated and not proven
     if due and (fault := stale_fault(device)):
         raise fault
 
@@ -244,6 +245,9 @@ def stale_fault(device: CalibratedDevice) -> InstrumentFault | None:
     fits = fit.slow < 2 * MAX_MISFIT * spread and fit.rms < 0.8 * spread
     if fits and moved < (MAX_DRIFT + record.misfit_share) * spread + chance:
         device.proven.add(record.id)
+        return None
+    if fits and moved < (MAX_DRIFT + record.misfit_share + 3 * device.allowed_drift) * spread:
+        device.proven.add((record.id, device.allowed_drift))
         return None
     device.proven.discard(record.id)
     found = fit.parameters._replace(gamma=fit.parameters.gamma / fit.parameters.scale)

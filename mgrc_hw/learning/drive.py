@@ -138,7 +138,7 @@ class Training:
         rounds = int(self.options.get("refine_s", ROUNDS * each_s) / each_s + 1e-9)
         errors = self.found["refinements"]
         with progress("Refining on the rig", rounds) as advance, listening(None):
-            for number in range(rounds if rounds > 1 else 0):
+            for left in reversed(range(rounds if rounds > 1 else 0)):
                 self._put(self.bench, drive)
                 try:
                     recorded = self._play(trial)
@@ -146,10 +146,7 @@ class Training:
                     break
                 errors.append(_validated(trial, self.bench, recorded))
                 self.drive = drive if errors[-1] == min(errors) else self.drive
-                if (
-                    number == rounds - 1
-                    or errors[-1] < AGREEMENT * self.found["validation_nrmse"]["predicted"]
-                ):
+                if not left or errors[-1] < AGREEMENT * self.found["validation_nrmse"]["predicted"]:
                     break
                 assert recorded.recording
                 readings = recorded.recording.states[: len(model.lesson.inputs)].ravel() / drive.eta

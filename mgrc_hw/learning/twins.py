@@ -47,6 +47,8 @@ class ModelledBench(Bench):
         own = {key: value for key, value in settings.items() if key not in KEYS}
         if anew:
             self.training, self._seed = None, seed
+            if isinstance(self.device, CalibratedDevice):
+                self.device.allowed_drift = 0.0
             self.fits_targets = self.needs_validation = self.refits = own.get("mask") == TRAINED
         if own.get("mask") != TRAINED or problem is None:
             for key in settings.keys() - own.keys():
@@ -73,6 +75,7 @@ class ModelledBench(Bench):
         with TwinBench(model, f"the twin of {self.subject}") as simulated:
             simulated.configure(problem, self._point | {"mask": "uniform"}, self._seed)
             share = training.options.get("drift")
+            assert isinstance(self.device, CalibratedDevice)
             training.on_twin(problem, simulated, drift_of(self.device, share) if share else None)
         self.fits_targets = training.found["used"]
 

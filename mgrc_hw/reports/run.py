@@ -62,7 +62,10 @@ def _drive(run: Record) -> list[str | Table]:
         for key, label in labels.items()
         if key in drive.validation_nrmse
     ]  # type: ignore[assignment]
-    said = f"The drive has {drive.trained_parameters:,} trained parameters, from {drive.iterations:,} iterations on the twin."
+    said = (
+        f"The drive has {drive.trained_parameters:,} trained parameters, from "
+        f"{drive.iterations:,} iterations on the twin."
+    )
     if drive.refinements:
         course = ", ".join(map(cell, drive.refinements))
         said += (

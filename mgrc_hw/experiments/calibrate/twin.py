@@ -10,18 +10,19 @@ from mgrc_hw.analysis.identification.refine import refit
 from mgrc_hw.device import Device, DeviceInfo, Floats
 from mgrc_hw.drivers.backend import LimitsTable, NodeTable
 from mgrc_hw.drivers.backends.sim import Config, ConvertersTable, ErrorsTable
-from mgrc_hw.drivers.calibrated import bounds_alone
-from mgrc_hw.drivers.guard import GuardedDevice
-from mgrc_hw.drivers.probes import as_fitted, verify_once
+from mgrc_hw.drivers.calibrated import CalibratedDevice, bounds_alone
+from mgrc_hw.drivers.probes import BENDING_REACH, as_fitted, verify_once
 from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.calibrate.probe import Probe, require_loop
 from mgrc_hw.physics.loop import Converters, Loop, LoopParameters
-from mgrc_hw.storage.calibrations import Calibration, Readout
+from mgrc_hw.storage.calibrations import Calibration, Readout, history
 
 FINE_BITS = 20
 """Stands for a converter whose steps do not show, since readings are averaged."""
 USUAL_ETA = 2.5
 """Up to this, the twin allows no drive that the rig would refuse."""
+SEEN_DRIFT = 0.01
+"""As a share of the scale. Two calibrations of an unchanged rig differ by less."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,32 @@ def _converters(info: DeviceInfo, readout: Readout, least_v: float = 0.0) -> Con
     )
 
 
-def drift_of(device: GuardedDevice, share: float) -> Callable[[Floats], Floats]:
-    """How the node's curve changes when its scale moves by `share`."""
-    node = device.node()
-    return lambda u: share * (node(u) - u * node.slope(u))
+def drift_of(device: CalibratedDevice, share: float) -> Callable[[Floats], Floats]:
+    """How the node's curve changes when its scale moves by `share`.
+
+    If an earlier calibration of the rig differs by more than its errors, the change has the shape
+    of that difference, and the same size.
+    """
+    node, record = device.node(), device.calibration
+
+    def by_scale(u: Floats) -> Floats:
+        return node(u) - u * node.slope(u)
+
+    if not (record and record.correction) or record.manual:
+        return lambda u: share * by_scale(u)
+    now, near = record.correction, np.linspace(-BENDING_REACH, BENDING_REACH, 301)
+
+    def since(old: Calibration, u: Floats) -> Floats:
+        assert old.correction
+        wider = old.value("scale_v") / record.value("scale_v")
+        gain = old.correction.eta_factor / now.eta_factor
+        return gain * wider * old.curve()(u / wider) - node(u)
+
+    def size(old: Calibration) -> float:
+        return float(np.linalg.norm(since(old, near)) / np.linalg.norm(by_scale(near)))
+
+    records = [r for r in history(record.rig).values() if r.rig == record.rig and r.correction]
+    furthest = max(records, key=size, default=record)
+    if (moved := size(furthest)) < SEEN_DRIFT:
+        return lambda u: share * by_scale(u)
+    return lambda u: share / moved * since(furthest, u)
