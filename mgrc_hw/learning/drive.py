@@ -62,7 +62,7 @@ class Training:
         start = Drive(
             gamma * self._size * self.first.mask, np.full(nodes, bias), self.settings["eta"]
         )
-        self.drive, curve = gradient.train(model, start, iterations)
+        self.drive, curve = gradient.train_anew(model, start, iterations)
         self._put(twin, self.drive)
         predicted = _validated(problem, twin) if model.forgets(self.drive) else np.inf
         twin.configure(problem, self.random, self.seed)

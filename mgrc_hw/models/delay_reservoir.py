@@ -17,7 +17,7 @@ from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput
 from mgrc_hw.masks import TRAINED, make_mask, with_node_bias
 from mgrc_hw.models.checks import require_long_enough, shortest_call
-from mgrc_hw.models.drive import Drive, Lesson, Model, Plant, train
+from mgrc_hw.models.drive import Drive, Lesson, Model, Plant, train_anew
 from mgrc_hw.physics.loop import Loop, LoopParameters
 from mgrc_hw.physics.nonlinearity import Nonlinearity, named, table
 
@@ -141,9 +141,9 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             self.shortest_call_,
         )
         plant = Plant(self._loop(), etas=(0.05, 2.0), noise=self.noise)
-        start = Drive(0.2 * self.mask_, np.full(self.nodes, self.bias), self.eta)
+        start = Drive(0.1 * self.mask_, np.full(self.nodes, 0.05), 0.95)
         model = Model(plant, lesson, np.random.default_rng(self.seed))
-        drive, self.learning_curve_ = train(model, start, self.iterations)
+        drive, self.learning_curve_ = train_anew(model, start, self.iterations)
         self.mask_, self.eta_ = scale[:, None] * drive.mask / self.gamma, drive.eta
         self.node_bias_ = drive.node_bias - self.bias - (middle * scale) @ drive.mask
 

@@ -22,7 +22,7 @@ from mgrc_hw.progress import progress
 STEPS_AT_ONCE = 3_000_000
 """Of the model, in one iteration. A longer stream is trained on in random windows."""
 WINDOWS = 4
-RATE = 0.01
+RATE, TRIAL_SHARE = 0.01, 0.1
 INPUT_MARGIN = 1.25
 """The drive stays within the limits for inputs this many times as far out as any in training."""
 LEAST_NOISE = 1e-4
@@ -182,6 +182,25 @@ class Model:
         if len(self._noise) < 2 * count:
             self._noise = self.rng.standard_normal(2 * count)
         return self._noise[self.rng.integers(len(self._noise) - count + 1) :][:count]
+
+
+def train_anew(
+    model: Model, start: Drive, iterations: int
+) -> tuple[Drive, list[tuple[int, float]]]:
+    """Try `start` and a far stronger drive briefly, and go on with the better.
+
+    A weak drive finds long memory, and a strong one sharp bends. Neither turns into the other.
+    """
+    spread = model.rng.uniform(-0.2, 0.8, len(start.node_bias))
+    strong = Drive(start.mask / np.abs(start.mask).max(), spread, 0.5)
+    brief = math.ceil(TRIAL_SHARE * iterations)
+    trials = [
+        (*train(model, *each), each[2])
+        for each in ((start, brief, RATE), (strong, brief, 4 * RATE))
+    ]
+    drive, first, rate = min(trials, key=lambda trial: trial[1][-1][1])
+    drive, curve = train(model, drive, max(1, iterations - 2 * brief), rate)
+    return drive, [*first[3::4], *((brief + done, error) for done, error in curve)]
 
 
 def train(

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.errors import unknown
+from mgrc_hw.errors import BadInput, unknown
 from mgrc_hw.tasks.problem import Classes, Problem, Split
 from mgrc_hw.tasks.task import Task, presets
 
@@ -24,14 +24,18 @@ def waveforms(
     train: int = 1800,
     test: int = 200,
     decision: str = "waveform",
+    outputs: int | None = None,
 ) -> Problem:
     """A random sequence of periods of three shapes, or with `nine`, of those at f, 2f and 5f.
 
     A linear readout of the samples solves the clean tasks exactly. The `hard` ones add a random
-    phase, a random amplitude and noise, which defeat it.
+    phase, a random amplitude and noise, which defeat it. Three shapes share one output, as
+    in the paper, unless `outputs` is 3.
     """
     if decision not in ("waveform", "sample"):
         raise unknown("decision", str(decision), ["waveform", "sample"])
+    if outputs not in (None, *(allowed := (9,) if nine else (1, 3))):
+        raise BadInput(f"outputs must be {' or '.join(map(str, allowed))}, not {outputs}.")
     rng = np.random.default_rng(seed)
     samples, cycles = (25, (1, 2, 5)) if nine else (16, (1,))
     count = LEAD + train + GAP + test
@@ -49,7 +53,7 @@ def waveforms(
         names = tuple(f"{shape} {f}" for f in ("f", "2f", "5f") for shape in SHAPES)
         classes = Classes(names, np.eye(9))
     else:
-        classes = Classes(SHAPES, np.array([[1.0], [0.0], [-1.0]]))
+        classes = Classes(SHAPES, np.eye(3) if outputs == 3 else np.array([[1.0], [0.0], [-1.0]]))
     problem = Problem(
         signal.reshape(-1, 1),
         classes.codes[labels],
@@ -58,7 +62,7 @@ def waveforms(
         cases=samples * (np.arange(count)[:, None] + np.arange(2)),
         classes=classes,
         case_steps=samples,
-        output_names=classes.names if nine else ("class",),
+        output_names=classes.names if nine or outputs == 3 else ("class",),
         notes=("One decision a waveform, from its mean states.",),
     )
     if decision == "waveform":
