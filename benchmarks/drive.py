@@ -77,10 +77,12 @@ def room(seed: int) -> Scores:
         mg.calibrate(bench=rig, report=False)
         hardy, usual = (trained(seed, each, bench=rig) for each in ({"drift": DRIFT}, {}))
     found = {"for drift, at 27 C": hardy.metrics.nrmse, "as usual, at 27 C": usual.metrics.nrmse}
+    problem = mg.make_task("narma10", seed)
+    inputs = problem.inputs[problem.split.test[0] - problem.washout :]
     for celsius in (24, 30):
         with at(celsius) as rig:
-            again = mg.predict(hardy, bench=rig, seed=seed, report=False)
-        found[f"for drift, at {celsius} C"] = again.metrics.nrmse
+            again = hardy.predict(inputs, bench=rig)[problem.washout :]
+        found[f"for drift, at {celsius} C"] = nrmse(hardy.targets, again.reshape(-1, 1))
     for name, run in (("for drift", hardy), ("as usual", usual)):
         with at(35) as rig:
             fresh = mg.refresh(run, bench=rig, report=False)
@@ -92,7 +94,7 @@ def room(seed: int) -> Scores:
 
 def second_pole(seed: int) -> Scores:
     found = {}
-    with open_held_loop(Curve("spice"), second_pole=0.4, seed=seed) as rig:
+    with open_held_loop(Curve("spice"), second_pole=0.15, seed=seed) as rig:
         for name, settings in (("unrefined", {"refine_s": 0}), ("refined", {})):
             run = trained(seed, settings, bench=rig)
             found |= {name: run.metrics.nrmse, f"rig seconds, {name}": run.drive.refine_s}
@@ -108,9 +110,15 @@ def ngspice(seed: int) -> Scores:
     now, factors = played.settings, record.correction
     drive = now["gamma"] * np.outer(played.inputs, played.mask) + played.node_bias + now["bias"]
     eta = now["eta"] / factors.eta_factor
-    commanded = drive - factors.bias_offset - factors.state_factor * factors.state_offset_per_eta * eta
+    commanded = (
+        drive - factors.bias_offset - factors.state_factor * factors.state_offset_per_eta * eta
+    )
     states = Board().states(
-        commanded / factors.gamma_factor, eta, now["theta"] / factors.theta_factor, round(now["delay"]), seed
+        commanded / factors.gamma_factor,
+        eta,
+        now["theta"] / factors.theta_factor,
+        round(now["delay"]),
+        seed,
     )
     train, test = problem.split.fitted, problem.split.test
     outputs = mg.RidgeReadout().fit(states[train], problem.targets[train]).predict(states[test])

@@ -1,6 +1,7 @@
 """A bench's trained drive: learnt on its twin, then checked and if need be refined on the rig."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -65,7 +66,7 @@ class Training:
         self.drive, curve = gradient.train_anew(model, start, iterations)
         self._put(twin, self.drive)
         predicted = _validated(problem, twin) if model.forgets(self.drive) else np.inf
-        twin.configure(problem, self.random, self.seed)
+        configure_safely(twin, problem, self.random, self.seed)
         self.found = {
             "used": True,
             "trained_parameters": self.drive.mask.size + nodes + self.free_eta,
@@ -94,7 +95,7 @@ class Training:
         trial = _for_gradient(problem, gradient.STEPS_AT_ONCE // len(self.drive.node_bias))
         best = self._refined(trial)
         if best >= errors["random_mask"]:  # The twin may be as wrong about the random mask.
-            self.bench.configure(problem, self.random, self.seed, anew=False)
+            configure_safely(self.bench, problem, self.random, self.seed)
             errors["random_mask_measured"] = _validated(trial, self.bench, self._play(trial))
             if best >= errors["random_mask_measured"]:
                 self._give_up(problem, "on the rig")
@@ -175,7 +176,7 @@ class Training:
             f"The trained drive validated no better than a random mask {where}. It is not used: "
             "these are the random mask's scores."
         )
-        self.bench.configure(problem, self.random, self.seed, anew=False)
+        configure_safely(self.bench, problem, self.random, self.seed)
 
     def _put(self, bench: Bench, drive: Drive) -> None:
         if self.free_eta:
@@ -206,7 +207,7 @@ class Training:
         if self.free_eta and knob:
             stable = MAX_ETA if np.isfinite(loop.node.peak) else 0.99
             etas = np.linspace(max(knob.low, 0.05), min(knob.high, stable), 9).tolist()
-        rooms = [self._room(eta) for eta in etas]
+        rooms = [min(self._room(each, eta) for each in (self.bench.device, twin)) for eta in etas]
         highest = max(
             (eta for eta, room in zip(etas, rooms, strict=True) if room > 0), default=etas[0]
         )
@@ -230,10 +231,10 @@ class Training:
             reading_limit=table.adc_range_v / config.scale_v,
         )
 
-    def _room(self, eta: float) -> float:
+    def _room(self, device: GuardedDevice, eta: float) -> float:
         """The largest drive, in units of x, that the guard admits however it jumps about."""
-        device, low, high = self.bench.device, 0.0, 8.0
-        settings = device.configure(eta=eta) if self.free_eta else self.settings
+        low, high = 0.0, 8.0
+        settings = device.configure(eta=eta) if self.free_eta else device.configure()
         worst = np.array([[1.0], [-1.0], [1.0], [-1.0]])
         for _ in range(12):
             size = (low + high) / 2
@@ -245,6 +246,17 @@ class Training:
             except UnsafeDrive:
                 high = size
         return 0.98 * low
+
+
+def configure_safely(bench: Bench, problem: Problem, point: Point, seed: int) -> None:
+    """A rival that the guard would refuse is weakened, as its user would weaken it."""
+    weakened = {"input_low", "input_high", *{"eta"} & {*bench.device.info.knobs_by("software")}}
+    for _ in range(20):
+        bench.configure(problem, point, seed, anew=False)
+        with suppress(UnsafeDrive):
+            bench.admit(problem.stream, len(problem.inputs))
+            break
+        point = {k: 0.85 * float(v) if k in weakened else v for k, v in point.items()}
 
 
 def _for_gradient(problem: Problem, most_steps: int) -> Problem:

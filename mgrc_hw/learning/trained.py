@@ -129,7 +129,8 @@ class Probe:
                 f"{reservoir.subject} does not answer as {model.state['bench']} did in training: "
                 f"on the start of the training input, the output is off by {change:.3g} RMS, and "
                 f"the limit is {limit:.3g}. It is another rig, it has drifted, or it was "
-                "calibrated since (MGRC_CALIBRATION=off opens it uncalibrated). Train again."
+                "calibrated since (MGRC_CALIBRATION=off opens it uncalibrated). Run mgrc refresh, "
+                "or train again."
             )
 
 

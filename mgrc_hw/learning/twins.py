@@ -1,6 +1,7 @@
 """A bench together with a simulator of it: its twin, its controls and its trained drive."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,12 +14,12 @@ from mgrc_hw.drivers.backend import NodeTable
 from mgrc_hw.drivers.backends import sim
 from mgrc_hw.drivers.calibrated import CalibratedDevice, calibration_is_off, calibration_of
 from mgrc_hw.drivers.drive_check import input_extremes
-from mgrc_hw.errors import BadInput, InstrumentFault, option
+from mgrc_hw.errors import BadInput, BadReadings, InstrumentFault, UnsafeDrive, option
 from mgrc_hw.experiments.calibrate.record import calibrate
 from mgrc_hw.experiments.calibrate.twin import Twin, drift_of, twin
 from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.learning.bench import Bench
-from mgrc_hw.learning.drive import KEYS, Training
+from mgrc_hw.learning.drive import KEYS, Training, configure_safely
 from mgrc_hw.learning.reservoir import BENCH, Point, Range, Reservoir, as_rows
 from mgrc_hw.masks import TRAINED
 from mgrc_hw.tasks.problem import Problem, Stream
@@ -71,9 +72,7 @@ class ModelledBench(Bench):
     def fit(self, problem: Problem) -> None:
         if not (training := self.training):
             return
-        model = self._own_twin("keep to a random mask")
-        with TwinBench(model, f"the twin of {self.subject}") as simulated:
-            simulated.configure(problem, self._point | {"mask": "uniform"}, self._seed)
+        with self._for_training(problem) as simulated:
             share = training.options.get("drift")
             assert isinstance(self.device, CalibratedDevice)
             training.on_twin(problem, simulated, drift_of(self.device, share) if share else None)
@@ -142,6 +141,27 @@ class ModelledBench(Bench):
     def control_settings(self, control: str, point: Point) -> Point:
         return self.training.random if self.training and control == RANDOM_MASK else point
 
+    def _for_training(self, problem: Problem) -> "TwinBench":
+        """A twin counts as noise all that it fails to predict. What repeats can be learnt."""
+
+        def opened(model: Twin) -> TwinBench:
+            simulated = TwinBench(model, f"the twin of {self.subject}")
+            simulated.configure(problem, self._point | {"mask": "uniform"}, self._seed)
+            return simulated
+
+        def scatter(bench: Bench) -> float:
+            first, again = (np.vstack([*bench.states([inputs])]) for _ in range(2))
+            return float(np.std((first - again)[len(inputs) // 2 :]))
+
+        model = self._own_twin("keep to a random mask")
+        if self.physical and (table := model.config.converters):
+            inputs = problem.training_inputs[: 20 + 2000 // self.encoding.mask.shape[1]]
+            with opened(model) as simulated, suppress(UnsafeDrive, BadReadings):
+                if (own := scatter(self)) < 0.7 * (modelled := scatter(simulated)):
+                    table = table.model_copy(update={"noise_v": table.noise_v * own / modelled})
+            model = replace(model, config=model.config.model_copy(update={"converters": table}))
+        return opened(model)
+
     def _calibrate_for_training(self) -> None:
         """Now, so that copies of the bench do not each make a calibration of their own."""
         if self.training:
@@ -195,6 +215,9 @@ class TwinBench(ModelledBench):
         self, problem: Problem | None, settings: Overrides, seed: int, anew: bool = True
     ) -> Point:
         own: dict[str, Any] = dict(settings)
+        if self.name == RANDOM_MASK and problem and anew:
+            configure_safely(self, problem, own, seed)
+            return own
         if gain := own.pop(INPUT_GAIN, None):
             own |= {end: float(f"{gain * own[end]:.4g}") for end in ("input_low", "input_high")}
         mapped = self._model.settings(**own)

@@ -236,7 +236,7 @@ def train(
             )
             losses.append(loss)
             if iteration % math.ceil(iterations / _CURVE_POINTS) == 0 or iteration == iterations:
-                curve.append((iteration, math.exp(np.mean(losses) / 2)))
+                curve.append((iteration, math.exp(min(np.mean(losses) / 2, 100))))
                 kept, losses = drive if model.forgets(drive) else kept, []
             advance(1)
     return safe.near(kept or drive, exactly=True), curve

@@ -22,6 +22,7 @@ ON_THE_LINE = "narma10 --train 200 --test 50 --set nodes=20"
 CALLS = {
     "run": (f"run {ON_THE_LINE} --seed 3", ["narma10"], NARMA | {"seed": 3}),
     "predict": ("predict old --data new.csv", ["old"], {"data": "new.csv"}),
+    "refresh": ("refresh old", ["old"], {}),
     "sweep": (
         f"sweep {ON_THE_LINE} --over eta=0.5,0.9 --jobs 1",
         ["narma10"],
@@ -73,7 +74,7 @@ def test_every_command_has_a_function_and_a_case_here():
 def test_a_commands_json_is_its_functions_result_and_loads_back_whole(mgrc, name, rng):
     line, arguments, keywords = CALLS[name]
     np.savetxt("new.csv", rng.uniform(0, 0.5, 400))
-    if name in ("predict", "export", "runs", "report"):
+    if name in ("predict", "refresh", "export", "runs", "report"):
         mg.run("narma10", **NARMA, out="old", report=False)
     out = {} if name in NO_FOLDER else {"out": "out"}
     printed = mgrc(*line.split(), *(["--out", "out"] if out else []), "--json").json
