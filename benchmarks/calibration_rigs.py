@@ -24,8 +24,9 @@ from mgrc_hw.device import Floats
 from mgrc_hw.drivers.guard import GuardedDevice
 from mgrc_hw.experiments.calibrate.record import calibrate
 from mgrc_hw.experiments.calibrate.twin import twin
-from mgrc_hw.learning.bench import Bench, TwinBench
+from mgrc_hw.learning.bench import Bench
 from mgrc_hw.learning.evaluation import validation_nrmse
+from mgrc_hw.learning.twins import TwinBench
 from sim.mcu.board import virtual_board
 from sim.options import one_of
 from sim.spice.circuit import Circuit

@@ -42,9 +42,9 @@ def new_lab() -> Iterator[Path]:
         yield Path(folder)
 
 
-def trained(seed: int, settings: dict[str, float], **call: Any) -> mg.Run:
-    call = {"task": "narma10", "bench": "sim-12bit", "report": False} | call
-    return mg.run(**call, seed=seed, settings={"mask": "trained", **settings})
+def trained(seed: int | None, settings: dict[str, Any], **call: Any) -> Any:
+    options: Any = {"task": "narma10", "bench": "sim-12bit", "report": False} | call
+    return mg.run(**options, seed=seed, settings={"mask": "trained", **settings})
 
 
 def scores(run: mg.Run) -> Scores:
@@ -93,10 +93,10 @@ def room(seed: int) -> Scores:
 
 
 def second_pole(seed: int) -> Scores:
-    found = {}
+    found: Scores = {}
     with open_held_loop(Curve("spice"), second_pole=0.15, seed=seed) as rig:
         for name, settings in (("unrefined", {"refine_s": 0}), ("refined", {})):
-            run = trained(seed, settings, bench=rig)
+            run = trained(seed, settings | {"theta": 1}, bench=rig)
             found |= {name: run.metrics.nrmse, f"rig seconds, {name}": run.drive.refine_s}
     return found | {"predicted validation": run.drive.validation_nrmse.predicted}
 
@@ -106,6 +106,8 @@ def ngspice(seed: int) -> Scores:
     with open_held_loop(Curve("spice"), seed=seed) as rig:
         run = trained(seed, {}, bench=rig)
         record = rig.calibration
+    assert record
+    assert record.correction
     played, problem = run.recording, mg.make_task("narma10", seed)
     now, factors = played.settings, record.correction
     drive = now["gamma"] * np.outer(played.inputs, played.mask) + played.node_bias + now["bias"]
@@ -126,7 +128,7 @@ def ngspice(seed: int) -> Scores:
 
 
 def nodes(seed: int) -> Scores:
-    found = {}
+    found: Scores = {}
     for count in NODES:
         each = scores(trained(seed, {"nodes": count}))
         found |= {f"trained {count}": each["trained"], f"random {count}": each["random_mask"]}
@@ -165,10 +167,12 @@ def speed(seed: int) -> Scores:
     loop = LoopParameters(0.95, 1, 0, mackey_glass(8), 3, 101, hold=True)
     drive = Drive(rng.uniform(-0.1, 0.1, (1, 100)), np.full(100, 0.05), 0.95)
     model = Model(Plant(loop, noise=2e-4, drive_noise=3e-4), lesson, rng)
-    tensors = [torch.tensor(value, dtype=torch.float64, requires_grad=True) for value in drive]
+    mask, bias, eta = [
+        torch.tensor(value, dtype=torch.float64, requires_grad=True) for value in drive
+    ]
     ours, theirs = fastest_s(
         lambda: model.loss_and_gradient(drive, [slice(None)]),
-        lambda: loss(*tensors, loop, lesson, 2e-4).backward(),
+        lambda: loss(mask, bias, eta, loop, lesson, 2e-4).backward(),
         rounds=3,
     )
     return {"PyTorch's time over ours": theirs / ours}

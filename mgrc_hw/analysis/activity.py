@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from mgrc_hw.device import Floats
+from mgrc_hw.physics.compiler import kernel
 
 BLOCK, WINDOW = 32, 1 << 14
 """The least slots in a block, which is whole steps, and in the blocks that are taken at once."""
@@ -102,11 +103,7 @@ class Activity:
 
     def _measure(self, window: Floats, before: Floats) -> tuple[Floats, Floats]:
         """Each block's mean, and its motion: its variance plus the mean square of its changes."""
-        cuts = np.arange(0, window.shape[1], self._block)
-        sizes = np.diff(cuts, append=window.shape[1])
-        mean = np.add.reduceat(window, cuts, axis=1) / sizes
-        squares = np.diff(window, prepend=before) ** 2 + (window - mean.repeat(sizes, axis=1)) ** 2
-        return mean, np.add.reduceat(squares, cuts, axis=1) / sizes + TINY
+        return _mean_and_motion(window, before, self._block)
 
     def _take(self, window: Floats) -> None:
         before = self._tail[:, -1:] if self._tail.size else window[:, :1]
@@ -129,6 +126,21 @@ def answers(drive: Floats, readings: Floats, oscillates: bool = False) -> bool:
         if np.abs(lagged).max() > chance * len(drive) * wave.std() * readings.std() + TINY:
             return True
     return False
+
+
+@kernel
+def _mean_and_motion(window: Floats, before: Floats, block: int) -> tuple[Floats, Floats]:
+    shape = len(window), -(-window.shape[1] // block)
+    mean, motion = np.empty(shape), np.empty(shape)
+    for row, k in np.ndindex(shape):
+        values = window[row, k * block : (k + 1) * block]
+        last = window[row, k * block - 1] if k else before[row, 0]
+        level, squares = values.mean(), 0.0
+        for value in values:
+            squares += (value - last) ** 2 + (value - level) ** 2
+            last = value
+        mean[row, k], motion[row, k] = level, squares / len(values) + TINY
+    return mean, motion
 
 
 def _cut(motion: Floats, noise: float) -> int:

@@ -38,7 +38,7 @@ class Preset:
 
 
 def preset_for(problem: Problem, info: DeviceInfo, mask: object = None, node: str = "") -> Preset:
-    """The task's operating point for this kind of bench and node, or where a trained drive starts."""
+    """The task's operating point for this kind of bench and node, or a trained drive's start."""
     kind: str = info.plant
     if kind == "mackey-glass":
         kind = "ideal" if info.reading.bits is None else "converters"
@@ -48,7 +48,7 @@ def preset_for(problem: Problem, info: DeviceInfo, mask: object = None, node: st
     if kind == "converters" and not (info.simulated and info.knob("p")):  # Not the exact formula.
         values |= defaults_for(problem, "rig")
     values = {knob.name: knob.usual for knob in info.knobs if knob.usual is not None} | values
-    values |= defaults_for(problem, f"{node}-node")
+    values |= {} if kind == TRAINED else defaults_for(problem, f"{node}-node")
     nodes, mask, (low, high) = (values.pop(key) for key in ("nodes", "mask", "input_range"))
     return Preset(nodes, mask, (low, high), values.pop("carrier_cycles", 0), values)
 

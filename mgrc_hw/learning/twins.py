@@ -125,7 +125,8 @@ class ModelledBench(Bench):
 
     def controls(self, wanted: bool) -> list[Reservoir]:
         """A simulator makes them itself, and a rig through its twin."""
-        changes = (_CONTROLS if wanted else {}) | ({RANDOM_MASK: {}} if self.training else {})
+        changes = dict(_CONTROLS if wanted else {})
+        changes |= {RANDOM_MASK: {}} if self.training else {}
         if not changes:
             return []
         config = getattr(self.device, "config", None)
