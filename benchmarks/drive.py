@@ -30,7 +30,9 @@ from sim.plants import Curve
 from sim.spice.board import Board
 
 FIGURE = Path(__file__).parents[1] / "docs" / "trained-drive.svg"
-NODES, DRIFT, GAIN_ERROR = (10, 20, 50, 100, 200), 0.025, 1.04
+NODES, DRIFT, GAIN_ERROR = (20, 50, 100, 200), 0.025, 1.04
+SHORTER = {"train": 2500, "test": 800}
+"""For ngspice, which takes a millisecond for each slot."""
 Scores = dict[str, float]
 
 
@@ -48,7 +50,7 @@ def trained(seed: int | None, settings: dict[str, Any], **call: Any) -> Any:
 
 
 def scores(run: mg.Run) -> Scores:
-    key = "accuracy" if "accuracy" in run.metrics else "nrmse"
+    key = "nrmse" if run.metrics.accuracy is None else "accuracy"
     return {"trained": run.metrics[key]} | {name: each[key] for name, each in run.baselines.items()}
 
 
@@ -104,11 +106,11 @@ def second_pole(seed: int) -> Scores:
 def ngspice(seed: int) -> Scores:
     """A drive that was trained on the circuit's static curve, in the whole circuit's transient."""
     with open_held_loop(Curve("spice"), seed=seed) as rig:
-        run = trained(seed, {}, bench=rig)
+        run = trained(seed, {}, bench=rig, **SHORTER)
         record = rig.calibration
     assert record
     assert record.correction
-    played, problem = run.recording, mg.make_task("narma10", seed)
+    played, problem = run.recording, mg.make_task("narma10", seed, **SHORTER)
     now, factors = played.settings, record.correction
     drive = now["gamma"] * np.outer(played.inputs, played.mask) + played.node_bias + now["bias"]
     eta = now["eta"] / factors.eta_factor
@@ -181,7 +183,7 @@ def speed(seed: int) -> Scores:
 PARTS: dict[str, Callable[[int], Scores]] = {
     "firmware": lambda seed: on_the_firmware(seed, 100),
     "nodes": nodes,
-    "laser": lambda seed: scores(trained(seed, {}, **CASES["laser"])),
+    "laser": lambda seed: scores(trained(seed, {"nodes": 200}, **CASES["laser"])),
     "waveforms": lambda seed: on_the_firmware(seed, 20, task="waveforms3-hard", outputs=3),
     "one-output": lambda seed: scores(trained(seed, {"nodes": 20}, task="waveforms3-hard")),
     "digits": lambda seed: scores(trained(seed, {}, **CASES["digits"])),

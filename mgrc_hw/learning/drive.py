@@ -25,7 +25,7 @@ from mgrc_hw.progress import listening, progress
 from mgrc_hw.tasks.problem import Problem, Split, Stream, apart_from
 
 KEYS = ("iterations", "drift", "refine_s")
-ITERATIONS, WORK, FEWEST_ITERATIONS = 1500, 1.5e9, 300
+ITERATIONS, WORK, FEWEST_ITERATIONS = 1000, 1.2e9, 300
 """By default, as many iterations as so many steps of the model allow, within these bounds."""
 MAX_NODES, MAX_ETA = 1000, 2.0
 AGREEMENT = 1.1

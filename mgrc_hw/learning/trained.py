@@ -194,10 +194,10 @@ def make_probe(
             f"{change / error:.3g} times its error, which noise does not explain. So the run is "
             "not scored. Check the cables and the supply, let the rig warm up, and run it again."
         )
-    # A readout that was fitted for drift may move as far as that drift moves it.
+    # A readout that was fitted for drift may move as far as that drift moves it, or by its error.
     drifted = apart(first, gathered(reservoir.training_features(recorded, stream), rows))[0]
     allowed = max(HARMLESS * error, NOISE_MARGIN * min(noise[0], error))
-    return Probe(stream, rows, outputs, float(np.hypot(allowed, 2 * drifted)))
+    return Probe(stream, rows, outputs, max(allowed, 2 * drifted, error * (drifted > 0)))
 
 
 def _follows(difference: Floats, states: Floats) -> bool:
