@@ -30,7 +30,8 @@ def trial(case: str, seed: int) -> dict[str, object]:
         task, model=models, seed=seed, data=data, free_run=500 if key == "valid_steps" else None
     )
     if key == "valid_steps":
-        return {name: each.free_run[key] for name, each in run.models.items()}
+        free = run.models | {"nvar": run.baselines.nvar}
+        return {name: each.free_run[key] for name, each in free.items()}
     metrics = {name: each.metrics for name, each in run.models.items()}
     return {name: each[key] for name, each in (metrics | run.baselines).items()}
 

@@ -154,7 +154,7 @@ _VARIANTS = {
     "ridge": "those, with our ridge readout",
     "defaults": "our defaults",
 }
-_BASELINES = {"rbf": "RBF network", "linear": "linear, 40 taps", "persistence": "persistence"}
+_BASELINES = {"rbf": "RBF network", "linear": "linear filter", "persistence": "persistence"}
 _MAPS = {
     "rmse_by_nodes_and_radius": ("nodes", "spectral_radius"),
     "rmse_by_input_scale_and_density": ("input_scale", "density"),

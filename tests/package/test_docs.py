@@ -10,10 +10,12 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from scipy.io import savemat
 
 from mgrc_hw import acquire, make_mask, open_bench
@@ -34,6 +36,9 @@ SMALLER = {
     r"mgrc train-cnn": "--images 40 --epochs 1",
     r"(mgrc run .*(nano|bench)\.toml|-- mgrc run)": "--train 60 --test 20 --set nodes=20",
     r"mgrc run narma10 --bench rig": "--train 200 --test 50 --set nodes=20",
+    r"mgrc run narma10 .*--(seeds|folds|controls)": "--train 200 --test 50",
+    r"mgrc run .*--(seeds|folds)": "--jobs 1",
+    r"mgrc run waveforms3-hard .*--seeds": "--train 60 --test 20",
     r"--watch --set": "--readings 1",
 }
 RIGS = {
@@ -85,6 +90,11 @@ def a_readers_things(page):
         case, phase = np.divmod(np.arange(1200), 30)
         load = np.sin((1 + case % 2) * phase / 5) + rng.normal(0, 0.1, 1200)
         write(name, {"case": case, "label": case % 2, "load": load})
+    if "--data sounds" in text:
+        Path("sounds").mkdir()
+        for digit, speaker, take in product((1, 2), ("ann", "bob"), range(2, 9)):
+            sound = np.sin(np.arange(2000) * digit / 2) / 2 + rng.normal(0, 0.1, 2000)
+            soundfile.write(f"sounds/{digit}_{speaker}_{take}.wav", sound, 8000)
     inputs = rng.uniform(-1, 1, (4500, 1))
     return {
         "DS1000Z": DS1000Z,
@@ -112,7 +122,8 @@ def a_readers_rig(page, require_tool, tmp_path_factory):
 def run(line, mgrc):
     """The line's exit status, and what it wrote to stderr."""
     words = shlex.split(line, comments=True)
-    words = [str(path) for word in words for path in (Path().glob(word) if "*" in word else [word])]
+    matches = (Path().glob(word) if "*" in word else () for word in words)
+    words = [str(p) for word, found in zip(words, matches, strict=True) for p in [*found] or [word]]
     line = shlex.join(words)
     for pattern, options in SMALLER.items():
         words += options.split() if re.search(pattern, line) else []
