@@ -335,7 +335,8 @@ def _nested_errors(features: Callable[[Indices], Floats], targets: Floats, rows:
     squares = whole.diagonal()[:split]
     sizes = np.maximum(squares - whole[0, :split] ** 2 / len(rows), 1e-3 * squares) + 1e-9
     # With many rows for each feature, leaving features out restrains the fit well enough.
-    penalties = (1e-9,) if len(rows) > 4 * len(sizes) else (1e-9, 1e-3, 1e-1)
+    penalties = [1e-9] if len(rows) > 4 * len(sizes) else [1e-9, 1e-3, 1e-1]
+    penalties += [1.0] if len(rows) < len(sizes) else []
     errors = np.zeros((len(penalties), len(sizes)))
     for held, own_rows in folds:
         rest = whole - held

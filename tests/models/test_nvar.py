@@ -63,6 +63,12 @@ def test_the_size_follows_the_memory_and_the_degree_of_the_target(rng):
     assert mg.NVAR().fit(u[:2500, None], y[:2500]).score(u[2500:, None], y[2500:]) > 0.9
 
 
+def test_a_few_noisy_cases_still_get_a_filter_as_long_as_their_cue(lab_data):
+    """A filter of all 40 points scores 77.5%, and one of three points or fewer about 50%."""
+    run = mg.run("classify", data=lab_data / "cycles/BasicMotions_TRAIN.ts", model="linear")
+    assert run.settings["linear_taps"] >= 10
+
+
 def test_the_baselines_memory_does_not_grow_with_the_rows(peak_bytes, rng):
     def problem(rows):
         u = rng.uniform(-1, 1, rows)
