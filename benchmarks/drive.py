@@ -98,7 +98,7 @@ def second_pole(seed: int) -> Scores:
     found: Scores = {}
     with open_held_loop(Curve("spice"), second_pole=0.15, seed=seed) as rig:
         for name, settings in (("unrefined", {"refine_s": 0}), ("refined", {})):
-            run = trained(seed, settings | {"theta": 1}, bench=rig)
+            run = trained(seed, settings | {"theta": 1.5}, bench=rig)
             found |= {name: run.metrics.nrmse, f"rig seconds, {name}": run.drive.refine_s}
     return found | {"predicted validation": run.drive.validation_nrmse.predicted}
 

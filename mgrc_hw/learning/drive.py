@@ -18,7 +18,6 @@ from mgrc_hw.learning.evaluation import held_out_nrmse
 from mgrc_hw.learning.reservoir import Point, Reservoir
 from mgrc_hw.models import drive as gradient
 from mgrc_hw.models.drive import Drive, Lesson, Model, Plant
-from mgrc_hw.physics.adjoint import kicks_towards
 from mgrc_hw.physics.loop import Loop, LoopParameters
 from mgrc_hw.physics.nonlinearity import Nonlinearity
 from mgrc_hw.progress import listening, progress
@@ -137,7 +136,7 @@ class Training:
         )
         each_s = len(trial.inputs) * len(drive.node_bias) * self.settings.drive.slot_s
         rounds = int(self.options.get("refine_s", ROUNDS * each_s) / each_s + 1e-9)
-        errors = self.found["refinements"]
+        errors, rate = self.found["refinements"], ROUND_RATE
         with progress("Refining on the rig", rounds) as advance, listening(None):
             for left in reversed(range(rounds if rounds > 1 else 0)):
                 self._put(self.bench, drive)
@@ -146,19 +145,15 @@ class Training:
                 except BadReadings:  # A step that the rig clips ends the search, not the run.
                     break
                 errors.append(_validated(trial, self.bench, recorded))
-                self.drive = drive if errors[-1] == min(errors) else self.drive
+                if errors[-1] == min(errors):
+                    assert recorded.recording
+                    self.drive = drive
+                    model.follow(drive, recorded.recording.states)
+                else:  # The step went further than the measured states hold.
+                    rate /= 4
                 if not left or errors[-1] < AGREEMENT * self.found["validation_nrmse"]["predicted"]:
                     break
-                assert recorded.recording
-                readings = recorded.recording.states[: len(model.lesson.inputs)].ravel() / drive.eta
-                played, eta = (
-                    model.drive_of(drive, model.lesson.inputs),
-                    drive.eta * self.plant.loop.feedback,
-                )
-                model.kicks = kicks_towards(
-                    readings, played, eta, model.steps, self.plant.tables[0]
-                )
-                drive = gradient.train(model, drive, ROUND_ITERATIONS, ROUND_RATE)[0]
+                drive = gradient.train(model, self.drive, ROUND_ITERATIONS, rate)[0]
                 advance(1)
         return min(errors, default=self.found["validation_nrmse"]["measured"])
 

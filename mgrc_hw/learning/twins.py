@@ -102,6 +102,13 @@ class ModelledBench(Bench):
             {"drift": self.training.found["drift"]} if self.training and used else {}
         )
 
+    def cost(self, problem: Problem) -> dict[str, Any]:
+        """A drive that is yet to be trained may go as far as the guard lets it."""
+        found = super().cost(problem)
+        if self.training and not self.training.found:
+            found["peak_drive_v"] = found["max_drive_v"]
+        return found
+
     def ranges(self, defaults: Point) -> Mapping[str, Range]:
         """A trained drive leaves only the timing to search."""
         usual = super().ranges(defaults)

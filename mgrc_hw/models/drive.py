@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import least_squares
 
 from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.device import Floats
@@ -28,7 +29,7 @@ INPUT_MARGIN = 1.25
 LEAST_NOISE = 1e-4
 """Without any, the drive would come to rely on differences that no converter keeps."""
 PENALTY = 1e-9
-_CURVE_POINTS = 20
+_CURVE_POINTS, _FITTED_SLOTS = 20, 50_000
 
 
 class Drive(NamedTuple):
@@ -91,7 +92,7 @@ class Model:
 
     def __init__(self, plant: Plant, lesson: Lesson, rng: np.random.Generator) -> None:
         self.plant, self.lesson, self.rng = plant, lesson, rng
-        self.steps = adjoint.Steps.of(plant.loop)
+        self.steps, self.latency = adjoint.Steps.of(plant.loop), plant.latency
         self.kicks = np.empty(0)
         """For each slot of the lesson, what the rig's own states have shown the model to lack."""
         self._tapes: dict[int, adjoint.Tape] = {}
@@ -102,7 +103,7 @@ class Model:
         values = np.dot(
             np.column_stack([inputs, np.ones(len(inputs))]), np.vstack(drive[:2])
         ).ravel()
-        if late := self.plant.latency:
+        if late := self.latency:
             values[late:], values[:late] = values[:-late].copy(), 0.0
         return values
 
@@ -116,7 +117,7 @@ class Model:
         first: int = 0,
     ) -> Floats:
         """(steps, nodes), from rest. They last until the next call with the same `tape`."""
-        plant, (parts, _, lag, _), nodes = self.plant, self.steps, len(drive.node_bias)
+        plant, (parts, _, lag, *_), nodes = self.plant, self.steps, len(drive.node_bias)
         values = self.drive_of(drive, inputs)
         size = len(values) * parts + lag + 1
         if tape not in self._tapes or len(self._tapes[tape].slopes) < size:
@@ -154,10 +155,34 @@ class Model:
             )
             flat, eta = gradient.reshape(-1), drive.eta * self.plant.loop.feedback
             for_eta += adjoint.backward(flat, eta, self.steps, self._tapes[tape])
-            if late := self.plant.latency:
+            if late := self.latency:
                 flat[:-late], flat[-late:] = flat[late:].copy(), 0.0
             found += np.column_stack([inputs, np.ones(len(inputs))]).T @ gradient
         return loss, Drive(found[:-1], found[-1], for_eta * self.plant.loop.feedback)
+
+    def follow(self, drive: Drive, states: Floats) -> None:
+        """Give these, the rig's states for the lesson, from now on. Near this drive, it then holds.
+
+        The low-pass and the latency are fitted first, since they hold for other drives too.
+        """
+        readings = states[: len(self.lesson.inputs)].ravel() / drive.eta
+        eta, settled = drive.eta * self.plant.loop.feedback, 2 * round(self.plant.loop.delay)
+        table, first, fits = self.plant.tables[0], adjoint.Steps.of(self.plant.loop), {}
+
+        def kicks(low_pass: Floats, played: Floats, slots: int | None = _FITTED_SLOTS) -> Floats:
+            self.steps = first._replace(decay=low_pass[0], lingering=low_pass[1])
+            return adjoint.kicks_towards(readings[:slots], played[:slots], eta, self.steps, table)
+
+        for latency in {0, *range(max(0, self.plant.latency - 1), self.plant.latency + 2)}:
+            self.latency = latency
+            fits[latency] = least_squares(
+                lambda low_pass, played: kicks(low_pass, played)[settled:],
+                (first.decay, 0.0),
+                bounds=((0, -0.5), (1, 1)),
+                args=[self.drive_of(drive, self.lesson.inputs)],
+            )
+        self.latency = min(fits, key=lambda latency: fits[latency].cost)
+        self.kicks = kicks(fits[self.latency].x, self.drive_of(drive, self.lesson.inputs), None)
 
     def forgets(self, drive: Drive) -> bool:
         """Whether the same input gives the same states, whatever came before the washout."""

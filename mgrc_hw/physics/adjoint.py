@@ -4,6 +4,7 @@ Each slot is cut into `parts` steps, or is one step if the feedback is held. Wit
 
     d[k] = drive + eta r[k - lag],    y[k] = a y[k-1] + (1 - a) f(d[k]),    r[k] = y[k] + noise
 
+Where the rig's states show a second, faster pole, a share of f arrives a step late.
 f is a table, read by straight lines, so the slopes that are kept are exactly those of this model.
 """
 
@@ -27,6 +28,8 @@ class Steps(NamedTuple):
     lag: int
     later: float
     """The weight of r[k - lag - 1], where the delay is no whole number of steps."""
+    lingering: float = 0.0
+    """The weight that passes from f(d[k]) to f(d[k-1])."""
 
     @classmethod
     def of(cls, loop: LoopParameters) -> "Steps":
@@ -58,11 +61,11 @@ def forward(
     drive: Floats, noise: Floats, kicks: Floats, eta: float, steps: Steps, table: Table, tape: Tape
 ) -> None:
     """`drive` and `noise` have a value a slot. So may `kicks`, which are added to y at its end."""
-    parts, decay, lag, later = steps
+    parts, decay, lag, later, lingering = steps
     values, readings, slopes = table.values, tape.readings, tape.slopes
     last, density = len(values) - 1.0, (len(values) - 1) / (2 * table.reach)
     readings[: lag + 1] = 0.0
-    y, k = 0.0, np.uintp(0)
+    y, before, k = 0.0, 0.0, np.uintp(0)
     for slot in range(len(drive)):
         for part in range(parts):
             fed = readings[k + np.uintp(1)] + later * (readings[k] - readings[k + np.uintp(1)])
@@ -70,7 +73,8 @@ def forward(
             place = min(free, last - 1e-9) if free > 0 else 0.0
             at = np.uintp(place)
             rise = values[at + np.uintp(1)] - values[at]
-            y = decay * y + (1 - decay) * (values[at] + (place - at) * rise)
+            now = values[at] + (place - at) * rise
+            y, before = decay * y + ((1 - decay - lingering) * now + lingering * before), now
             if len(kicks) and part == parts - 1:
                 y += kicks[slot]
             slopes[k] = rise * density if place == free else 0.0
@@ -84,7 +88,7 @@ def backward(gradient: Floats, eta: float, steps: Steps, tape: Tape) -> float:
 
     Return that for eta. The slopes are overwritten too, with the gradient for d.
     """
-    parts, decay, lag, later = steps
+    parts, decay, lag, later, lingering = steps
     readings, pulls = tape.readings, tape.slopes
     k = len(gradient) * parts
     pulls[k : k + lag + 1] = 0.0
@@ -95,8 +99,9 @@ def backward(gradient: Floats, eta: float, steps: Steps, tape: Tape) -> float:
             k -= 1
             now, then = np.uintp(k), np.uintp(k + lag)
             fed_back = pulls[then] + later * (pulls[then + np.uintp(1)] - pulls[then])
-            for_y = decay * for_y + (direct + eta * fed_back)
-            pulls[now] = pull = (1 - decay) * pulls[now] * for_y
+            for_y, for_next = decay * for_y + (direct + eta * fed_back), for_y
+            pull = pulls[now] * ((1 - decay - lingering) * for_y + lingering * for_next)
+            pulls[now] = pull
             newer = readings[now + np.uintp(1)]
             for_eta += pull * (newer + later * (readings[now] - newer))
             direct, total = 0.0, total + pull
@@ -109,10 +114,10 @@ def kicks_towards(
     measured: Floats, drive: Floats, eta: float, steps: Steps, table: Table
 ) -> Floats:
     """The kicks with which `forward`, without noise, gives the measured reading of each slot."""
-    parts, decay, lag, later = steps
+    parts, decay, lag, later, lingering = steps
     values, readings = table.values, np.zeros(len(drive) * parts + lag + 1)
     density, kicks = (len(values) - 1) / (2 * table.reach), np.empty(len(drive))
-    y, k = 0.0, 0
+    y, before, k = 0.0, 0.0, 0
     for slot in range(len(drive)):
         for _ in range(parts):
             fed = readings[k + 1] + later * (readings[k] - readings[k + 1])
@@ -120,9 +125,8 @@ def kicks_towards(
                 max((drive[slot] + eta * fed + table.reach) * density, 0.0), len(values) - 1.000001
             )
             at = int(place)
-            y = decay * y + (1 - decay) * (
-                values[at] + (place - at) * (values[at + 1] - values[at])
-            )
+            now = values[at] + (place - at) * (values[at + 1] - values[at])
+            y, before = decay * y + (1 - decay - lingering) * now + lingering * before, now
             readings[k + lag + 1] = y
             k += 1
         kicks[slot] = measured[slot] - y

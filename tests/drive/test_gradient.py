@@ -25,8 +25,10 @@ def example(seed, channels=1, case_steps=1, steps=240):
     return lesson, Drive(rng.uniform(-0.5, 0.5, (channels, NODES)), rng.uniform(0, 1, NODES), 0.6)
 
 
-def loss_and_gradient(plant, lesson, point):
-    return Model(plant, lesson, np.random.default_rng(0)).loss_and_gradient(point, [slice(None)])
+def loss_and_gradient(plant, lesson, point, lingering=0.0):
+    model = Model(plant, lesson, np.random.default_rng(0))
+    model.steps = model.steps._replace(lingering=lingering)
+    return model.loss_and_gradient(point, [slice(None)])
 
 
 @given(
@@ -46,10 +48,10 @@ def test_the_gradient_is_the_slope_of_the_loss(
     lesson, point = example(seed, channels, case_steps)
     loop = LoopParameters(0.6, 1, 0, named(kind, 8), theta, delay, hold)
     plant = Plant(loop, latency=latency, noise=1e-3, reading_limit=limit)
-    way, gradient = example(seed + 1, channels)[1], loss_and_gradient(plant, lesson, point)[1]
+    way, gradient = example(seed + 1, channels)[1], loss_and_gradient(plant, lesson, point, 0.05)[1]
     ahead, behind = (
         loss_and_gradient(
-            plant, lesson, Drive(*(a + h * b for a, b in zip(point, way, strict=True)))
+            plant, lesson, Drive(*(a + h * b for a, b in zip(point, way, strict=True))), 0.05
         )
         for h in (1e-7, -1e-7)
     )

@@ -141,8 +141,8 @@ def test_what_cannot_be_trained_is_refused_with_the_reason(bench, settings, caus
 
 def test_the_rigs_own_states_close_the_gap_that_a_second_pole_opens(circuit):
     with circuit(second_pole=0.15) as rig:
-        unrefined, refined = (trained(rig, nodes=50, refine_s=s) for s in (0, 400))
-    assert unrefined.drive.refine_s == 0 < refined.drive.refine_s <= 400
+        unrefined, refined = (trained(rig, nodes=50, theta=1.5, refine_s=s) for s in (0, 200))
+    assert unrefined.drive.refine_s == 0 < refined.drive.refine_s <= 200
     assert refined.metrics.nrmse < 0.9 * unrefined.metrics.nrmse
 
 
