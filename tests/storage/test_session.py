@@ -14,8 +14,8 @@ from mgrc_hw import acquire, make_mask, open_bench, open_session
 from mgrc_hw.errors import BadInput, StorageError
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
-# Long slots make a run that takes minutes and writes little.
-LONG_RUN = [sys.executable, "-m", "mgrc_hw", "run", "narma10", "--out", "out", "--train", "300000"]
+# Long slots make a long run that writes little, and whose baselines are soon fitted.
+LONG_RUN = [sys.executable, "-m", "mgrc_hw", "run", "narma10", "--out", "out", "--train", "30000"]
 LONG_RUN += ["--set", "theta=100", "--set", "nodes=100"]
 
 
