@@ -124,11 +124,13 @@ class Bench(Reservoir):
 
         if passes(len(driven)) and not passes(trained_steps):
             step = bisect_left(range(len(driven) + 1), True, lo=trained_steps, key=passes) - 1
+            # Training would make up for a lower gamma.
+            weaker = "a lower gamma" if self.encoding.node_bias is None else "such samples included"
             raise UnsafeDrive(
                 f"Sample {step - trained_steps + 1:,} after the training input (step {step:,} of "
                 "the stream) lies so far outside the trained range that the drive would pass "
                 f"max_drive_v in {device.bench}. Nothing was sent. Check it and its unit, or train "
-                "with a lower gamma."
+                f"with {weaker}."
             )
         check = DriveCheck(device.info.limits, drive, mask, device.bench, live=False)
         check.admit(driven)

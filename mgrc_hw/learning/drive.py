@@ -38,12 +38,14 @@ class Training:
     def __init__(self, bench: Bench, options: Overrides, free_eta: bool, random: Point, seed: int):
         self.bench, self.free_eta, self.random, self.seed = bench, free_eta, random, seed
         self.options = {key: number(options, key) for key in KEYS if key in options}
-        for key, most in zip(KEYS, (100_000, 0.2, 1e6), strict=True):
+        for key, most in zip(KEYS, (gradient.MAX_ITERATIONS, 0.2, 1e6), strict=True):
             if not 0 <= self.options.get(key, 0) <= most:
                 raise BadInput(f"{key} must be from 0 to {most:g}, not {self.options[key]:g}.")
         if (nodes := bench.encoding.mask.shape[1]) > MAX_NODES:
             raise BadInput(f"A trained drive has at most {MAX_NODES:,} nodes, not {nodes:,}.")
         self.first, self.settings = bench.encoding, bench.device.configure()
+        if not self.settings["gamma"]:
+            raise BadInput("With gamma = 0 no input reaches the loop, so it has no drive to train.")
         self._size = max(abs(float(self.first.choices[end])) for end in ("input_low", "input_high"))
         self.found: dict[str, Any] = {}
         self.notes: list[str] = []
@@ -54,7 +56,9 @@ class Training:
         """`twin` is set as the bench is. The drive is kept if it beats a random mask there."""
         rng, nodes = np.random.default_rng([self.seed, 4]), self.first.mask.shape[1]
         self.plant = self._plant(twin.device, drift)
-        model = Model(self.plant, self._lesson(_for_gradient(problem, len(problem.inputs))), rng)
+        model = Model(
+            self.plant, self._lesson(problem, for_gradient(problem, len(problem.inputs))), rng
+        )
         work = min(gradient.STEPS_AT_ONCE, len(model.lesson.inputs) * nodes * model.steps.parts)
         usual = np.clip(WORK / work, FEWEST_ITERATIONS, ITERATIONS)
         iterations = max(1, int(self.options.get("iterations", usual)))
@@ -91,8 +95,8 @@ class Training:
             AGREEMENT * errors["predicted"] + 0.002, errors["random_mask"]
         ):
             return False
-        trial = _for_gradient(problem, gradient.STEPS_AT_ONCE // len(self.drive.node_bias))
-        best = self._refined(trial)
+        trial, _, rounds = self.budget(problem)
+        best = self._refined(problem, trial, rounds)
         if best >= errors["random_mask"]:  # The twin may be as wrong about the random mask.
             configure_safely(self.bench, problem, self.random, self.seed)
             errors["random_mask_measured"] = _validated(trial, self.bench, self._play(trial))
@@ -102,6 +106,13 @@ class Training:
             self.bench.device.configure(**self.bench.device.info.settable(self.settings))
         self._put(self.bench, self.drive)
         return self.drive is not first
+
+    def budget(self, problem: Problem) -> tuple[Problem, float, int]:
+        """What a round of refining plays, the seconds that it lasts, and the most rounds."""
+        nodes = self.first.mask.shape[1]
+        trial = for_gradient(problem, gradient.STEPS_AT_ONCE // nodes)
+        each_s = len(trial.inputs) * nodes * self.settings.drive.slot_s
+        return trial, each_s, int(self.options.get("refine_s", ROUNDS * each_s) / each_s + 1e-9)
 
     def drifted(self, states: Iterable[Floats], stream: Stream) -> Iterator[Floats]:
         """The states, with every second and third row moved as each end of the drift would."""
@@ -128,14 +139,12 @@ class Training:
             yield block + each[rows % len(loops), np.arange(len(block))] - each[0]
             start += len(block)
 
-    def _refined(self, trial: Problem) -> float:
+    def _refined(self, problem: Problem, trial: Problem, rounds: int) -> float:
         """Take more steps with the measured states in the forward pass. Keep the best drive."""
         model, drive = (
-            Model(self.plant, self._lesson(trial), np.random.default_rng([self.seed, 5])),
+            Model(self.plant, self._lesson(problem, trial), np.random.default_rng([self.seed, 5])),
             self.drive,
         )
-        each_s = len(trial.inputs) * len(drive.node_bias) * self.settings.drive.slot_s
-        rounds = int(self.options.get("refine_s", ROUNDS * each_s) / each_s + 1e-9)
         errors, rate = self.found["refinements"], ROUND_RATE
         with progress("Refining on the rig", rounds) as advance, listening(None):
             for left in reversed(range(rounds if rounds > 1 else 0)):
@@ -181,7 +190,7 @@ class Training:
             self.first, mask=mask, node_bias=drive.node_bias - self.settings["bias"]
         )
 
-    def _lesson(self, trial: Problem) -> Lesson:
+    def _lesson(self, problem: Problem, trial: Problem) -> Lesson:
         rows, steps = trial.split.train, np.arange(len(trial.inputs))
         spans = (steps[:, None] + np.arange(2) if trial.cases is None else trial.cases)[rows]
         inputs, targets = (
@@ -189,7 +198,8 @@ class Training:
             trial.targets[rows],
         )
         spread = np.sqrt(targets.var(axis=0).mean()) if trial.classes else targets.std(axis=0)
-        return Lesson(inputs, spans, targets / spread, trial.washout)
+        others = self.first.encode(problem.training_inputs) / self._size
+        return Lesson(inputs, spans, targets / spread, trial.washout, others)
 
     def _plant(self, twin: GuardedDevice, drift: Callable[[Floats], Floats] | None) -> Plant:
         config, values = getattr(twin, "config", None), twin.configure()
@@ -254,15 +264,23 @@ def configure_safely(bench: Bench, problem: Problem, point: Point, seed: int) ->
         point = {k: 0.85 * float(v) if k in weakened else v for k, v in point.items()}
 
 
-def _for_gradient(problem: Problem, most_steps: int) -> Problem:
+def for_gradient(problem: Problem, most_steps: int) -> Problem:
     """The training rows that no other part's inputs still echo in, then the validation rows."""
-    split = problem.split
+    split = problem.split.with_validation()
     train, others = split.train, np.sort(np.r_[split.validation, split.test])
     if problem.cases is None:
         reach = problem.washout // 2
         train = apart_from(train - reach - 1, others, reach) + reach + 1
     most = max(2, most_steps * len(problem.targets) // len(problem.inputs))
-    return problem.shortened(Split(train[:most], split.validation[:most]))
+    parts = {"rows that teach it": train[:most], "rows that validate it": split.validation[:most]}
+    for name, rows in parts.items():
+        varies = np.ptp(problem.targets[rows], axis=0) if len(rows) else np.zeros(1)
+        if not (varies.any() if problem.classes else varies.all()):
+            raise BadInput(
+                f"The training part is divided for a trained drive, and a target is constant over "
+                f"the {len(rows):,} {name}. Give more training rows, or keep to a random mask."
+            )
+    return problem.shortened(Split(*parts.values()))
 
 
 def _validated(problem: Problem, bench: Bench, recorded: Reservoir | None = None) -> float:

@@ -20,9 +20,10 @@ from mgrc_hw.tasks.problem import Problem, Split
 
 def refresh(trained: Trained, bench: Reservoir, folder: Path | None) -> Findings:
     """The drive and the settings stay. A sample of the training and test rows is played again."""
-    if not isinstance(bench, Bench) or not (sample := trained.sample):
-        cause = "is too old to hold its training rows" if isinstance(bench, Bench) else "has no rig"
-        raise BadInput(f"This run {cause}, so there is nothing to refresh. Train it again.")
+    if not isinstance(bench, Bench):
+        raise BadInput("This run drives no bench, so there is nothing to refresh.")
+    if not (sample := trained.sample):
+        raise BadInput("This run is too old to hold the rows that a refresh plays. Train it again.")
     device, notes = bench.device, []
     if isinstance(device, CalibratedDevice) and device.calibration and stale_fault(device):
         calibrate(device)

@@ -19,15 +19,17 @@ from mgrc_hw.experiments.calibrate.record import calibrate
 from mgrc_hw.experiments.calibrate.twin import Twin, drift_of, twin
 from mgrc_hw.experiments.overrides import Overrides
 from mgrc_hw.learning.bench import Bench
-from mgrc_hw.learning.drive import KEYS, Training, configure_safely
+from mgrc_hw.learning.drive import KEYS, Training, configure_safely, for_gradient
 from mgrc_hw.learning.reservoir import BENCH, Point, Range, Reservoir, as_rows
 from mgrc_hw.masks import TRAINED
+from mgrc_hw.storage.settings_file import SETTINGS
 from mgrc_hw.tasks.problem import Problem, Stream
 
 STABLE_GAIN = 0.9
 INPUT_GAIN = "input_gain"
 """A factor on the input, which is searched in place of a gamma that only a hand can turn."""
 RANDOM_MASK = "random_mask"
+_UNTRAINED = "keep to a random mask"
 _CONTROLS: dict[str, dict[str, Any]] = {
     "open_loop": {"feedback": 0.0},
     "linear_node": {"node": NodeTable(kind="linear")},
@@ -57,7 +59,13 @@ class ModelledBench(Bench):
                     f"{key} is for a trained drive. Add {option('settings', {'mask': TRAINED})}."
                 )
             return super().configure(problem, own, seed)
-        self._require_twin("keep to a random mask")
+        if self.device.info.backend == "replay":
+            raise BadInput(
+                "A session cannot answer a new drive. To replay a trained run, give the drive that "
+                f"it left: {option('settings')} with the {SETTINGS} in its folder."
+            )
+        self._require_twin(_UNTRAINED)
+        for_gradient(problem, len(problem.inputs))  # It may refuse, before anything is played.
         point = super().configure(problem, own, seed)
         # The rival has as many nodes and the same kind of feedback, at the task's usual settings.
         rival = {key: point[key] for key in ("nodes", "hold") if key in point}
@@ -107,6 +115,9 @@ class ModelledBench(Bench):
         found = super().cost(problem)
         if self.training and not self.training.found:
             found["peak_drive_v"] = found["max_drive_v"]
+            # After the rounds, the random mask may be tried, and the whole run is played again.
+            _, each_s, rounds = self.training.budget(problem)
+            found["refining_s"] = (rounds + 1) * each_s + found["rig_time_s"]
         return found
 
     def ranges(self, defaults: Point) -> Mapping[str, Range]:
@@ -140,7 +151,9 @@ class ModelledBench(Bench):
         if isinstance(config, sim.Config) and not (calibration_of(self.device) or self.training):
             model = Twin(config, {}, None)
         else:
-            model = self._own_twin(f"leave out {option('controls', True)}")
+            model = self._own_twin(
+                _UNTRAINED if self.training else f"leave out {option('controls', True)}"
+            )
         return [
             TwinBench(replace(model, config=model.config.model_copy(update=change)), name, name)
             for name, change in changes.items()
@@ -161,7 +174,7 @@ class ModelledBench(Bench):
             first, again = (np.vstack([*bench.states([inputs])]) for _ in range(2))
             return float(np.std((first - again)[len(inputs) // 2 :]))
 
-        model = self._own_twin("keep to a random mask")
+        model = self._own_twin(_UNTRAINED)
         if self.physical and (table := model.config.converters):
             inputs = problem.training_inputs[: 20 + 2000 // self.encoding.mask.shape[1]]
             with opened(model) as simulated, suppress(UnsafeDrive, BadReadings):
@@ -173,7 +186,7 @@ class ModelledBench(Bench):
     def _calibrate_for_training(self) -> None:
         """Now, so that copies of the bench do not each make a calibration of their own."""
         if self.training:
-            self._own_twin("keep to a random mask")
+            self._own_twin(_UNTRAINED)
 
     def _require_twin(self, otherwise: str) -> None:
         if self.device.info.plant != "mackey-glass" or not isinstance(

@@ -1,11 +1,13 @@
 """The simulated delay reservoir as a scikit-learn transformer."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import (
     check_array,
     check_consistent_length,
@@ -14,10 +16,10 @@ from sklearn.utils.validation import (
 )
 
 from mgrc_hw.device import Floats
-from mgrc_hw.errors import BadInput
+from mgrc_hw.errors import BadInput, whole
 from mgrc_hw.masks import TRAINED, make_mask, with_node_bias
 from mgrc_hw.models.checks import require_long_enough, shortest_call
-from mgrc_hw.models.drive import Drive, Lesson, Model, Plant, train_anew
+from mgrc_hw.models.drive import MAX_ITERATIONS, Drive, Lesson, Model, Plant, train_anew
 from mgrc_hw.physics.loop import Loop, LoopParameters
 from mgrc_hw.physics.nonlinearity import Nonlinearity, named, table
 
@@ -131,6 +133,12 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         targets = check_array(y, ensure_2d=False, dtype=np.float64).reshape(len(np.asarray(y)), -1)
         check_consistent_length(inputs, targets)
         rows, span = np.arange(self.shortest_call_, len(inputs)), np.ptp(inputs, axis=0)
+        if len(rows) < 2 or not np.ptp(targets[rows], axis=0).any():
+            raise BadInput(
+                f'mask="trained" needs targets that vary after the washout, and there are '
+                f"{len(inputs)} sample(s), of which that takes {self.shortest_call_}."
+            )
+        iterations = whole("iterations", self.iterations, 1, MAX_ITERATIONS)
         middle = inputs.min(axis=0) + span / 2
         scale = 2 / np.where(span > 0, span, np.inf) / np.sqrt(len(span))
         spread = np.where(np.ptp(targets[rows], axis=0), targets[rows].std(axis=0), 1)
@@ -143,7 +151,10 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         plant = Plant(self._loop(), etas=(0.05, 2.0), noise=self.noise)
         start = Drive(0.1 * self.mask_, np.full(self.nodes, 0.05), 0.95)
         model = Model(plant, lesson, np.random.default_rng(self.seed))
-        drive, self.learning_curve_ = train_anew(model, start, self.iterations)
+        drive, self.learning_curve_ = train_anew(model, start, iterations)
+        if not model.forgets(drive):
+            advice = "The trained loop does not forget its past. Try more noise, or another seed."
+            warnings.warn(advice, ConvergenceWarning, stacklevel=3)
         self.mask_, self.eta_ = scale[:, None] * drive.mask / self.gamma, drive.eta
         self.node_bias_ = drive.node_bias - self.bias - (middle * scale) @ drive.mask
 

@@ -22,7 +22,7 @@ from mgrc_hw.progress import progress
 
 STEPS_AT_ONCE = 3_000_000
 """Of the model, in one iteration. A longer stream is trained on in random windows."""
-WINDOWS = 4
+WINDOWS, MAX_ITERATIONS = 4, 100_000
 RATE, TRIAL_SHARE = 0.01, 0.1
 INPUT_MARGIN = 1.25
 """The drive stays within the limits for inputs this many times as far out as any in training."""
@@ -76,6 +76,8 @@ class Lesson:
     """(rows, 2): each row's first step, and the step after its last."""
     targets: Floats
     washout: int
+    others: Floats | None = None
+    """More inputs that the drive will be given. They bound it, and teach it nothing."""
 
     def windows(self, most_steps: int, pieces: int, rng: np.random.Generator) -> list[slice]:
         """Of rows. Together they are all of them, or about `most_steps` long."""
@@ -240,7 +242,7 @@ def train(
         STEPS_AT_ONCE // (nodes * model.steps.parts),
         4 * nodes * len(lesson.inputs) // len(lesson.spans),
     )
-    safe, curve, losses = _Limits(plant, lesson.inputs), [], []
+    safe, curve, losses = _Limits(plant, lesson), [], []
     drive, kept = safe.near(drive), None
     with progress("Training the drive", iterations) as advance:
         adam = _adam(iterations, rate)
@@ -327,8 +329,9 @@ def _adam(iterations: int, rate: float) -> Generator[Floats, Floats, None]:
 class _Limits:
     """Keeps a drive to what the rig can set and the guard allows."""
 
-    def __init__(self, plant: Plant, inputs: Floats) -> None:
-        self._plant, self._inputs = plant, inputs
+    def __init__(self, plant: Plant, lesson: Lesson) -> None:
+        others = [] if lesson.others is None else [lesson.others / INPUT_MARGIN]
+        self._plant, self._all = plant, [inputs := lesson.inputs, *others]
         # Between exact checks, the inputs that lie furthest out stand for them all.
         furthest = np.argsort(np.square(inputs).sum(axis=1))[-1000:]
         extremes = [
@@ -336,13 +339,14 @@ class _Limits:
             inputs.argmax(axis=0),
             *([furthest] if inputs.shape[1] > 1 else []),
         ]
-        self._outer = inputs[np.concatenate(extremes)]
+        ends = [part[end(part, axis=0)] for part in others for end in (np.argmin, np.argmax)]
+        self._outer = np.vstack([inputs[np.concatenate(extremes)], *ends])
 
     def near(self, drive: Drive, exactly: bool = False) -> Drive:
         low, high = self._plant.etas
         eta = min(max(drive.eta, low), high) if low < high else self._plant.loop.eta
-        inputs, room = self._inputs if exactly else self._outer, self._plant.room(eta)
-        parts = np.array_split(inputs, math.ceil(len(inputs) / 4096))
+        every, room = self._all if exactly else [self._outer], self._plant.room(eta)
+        parts = [p for x in every for p in np.array_split(x, math.ceil(len(x) / 4096))]
         swing = INPUT_MARGIN * np.max(
             [np.abs(part @ drive.mask).max(axis=0) for part in parts], axis=0
         )

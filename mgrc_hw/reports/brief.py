@@ -87,6 +87,8 @@ def _plan(result: Record) -> Shown:
     ]
     table = Table(["Bench", "Runs", "Rig time", "Disk", "Peak drive"], rows)
     said = f"{result.task} has {result.steps:,} steps. Nothing was sent."
+    if more_s := sum(c.get("refining_s", 0) * c.runs for c in result.benches.values()):
+        said += f" Refining the drive on the rig may add up to {timedelta(seconds=round(more_s))}."
     return (
         [table, said, "Rigs that work in shots or bursts take longer than their drive lasts."]
         if rows

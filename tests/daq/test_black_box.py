@@ -227,7 +227,11 @@ def test_a_lab_checks_trains_predicts_replays_and_exports(wired, mgrc):
 
 def test_searches_run_on_the_box_itself_and_nothing_calibrates_it(wired, mgrc):
     bench, task = ("--bench", wired(Nanowires(4))), ("narma10", "--train", 300, "--test", 100)
-    for command, cause in ((["calibrate"], "black box has none"), (["tune", *task], "no twin")):
+    for command, cause in (
+        (["calibrate"], "black box has none"),
+        (["tune", *task], "no twin"),
+        (["run", *task, "--set", "mask=trained"], "no twin"),
+    ):
         refused = mgrc(*command, *bench)
         assert (refused.status, cause in refused.stderr) == (2, True)
     tuned = mgrc("tune", *task, *bench, "--direct", "--trials", 2, "--json").json

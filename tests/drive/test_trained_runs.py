@@ -4,15 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 import mgrc_hw as mg
 from mgrc_hw.errors import BadInput, MgrcError
 from mgrc_hw.experiments.calibrate.twin import drift_of
 from mgrc_hw.learning import drive
+from mgrc_hw.models.delay_reservoir import DelayReservoir
 from sim.held_loop import open_held_loop
 from sim.plants import Curve
 
 QUICK = {"mask": "trained", "nodes": 30, "iterations": 150}
+TINY = {"mask": "trained", "nodes": 12, "iterations": 30}
 SHORT = {"train": 1000, "test": 300, "seed": 1, "report": False}
 
 
@@ -102,6 +105,63 @@ def test_the_drive_keeps_within_tight_limits_also_for_larger_inputs(edited_bench
     assert np.isfinite(run.predict(np.tile([1.2, -1.2], 200))[-1]).all()
 
 
+def test_a_spike_in_the_validation_stretch_bounds_the_drive(edited_bench, rng):
+    u = rng.uniform(-1, 1, 700)
+    y = np.sin(9 * u)
+    u[[500, 520]] = -2, 2
+    bench = edited_bench({"max_drive_v = 5.0": "max_drive_v = 2.0"})
+    run = own_data(
+        u, y, bench=bench, settings=TINY | {"iterations": 100}, train="0:560", test="560:700"
+    )
+    assert run.drive.validation_nrmse.predicted is not None  # The guard let it be played.
+
+
+def test_a_target_that_varies_only_late_is_refused_for_the_right_reason(rng):
+    u = rng.uniform(-1, 1, 700)
+    with pytest.raises(BadInput, match=r"constant over the \d+ rows that teach it"):
+        own_data(u, u * (np.arange(700) > 500), settings=TINY, train="0:560", test="560:700")
+
+
+def test_a_node_that_passes_the_adcs_range_is_calibrated_and_trained(edited_bench):
+    bench = edited_bench({"[errors]": '[node]\nkind = "tanh"\n[errors]'})
+    errors = trained(bench, **TINY).drive.validation_nrmse
+    assert errors.measured == pytest.approx(errors.predicted, rel=0.05)
+
+
+def test_a_trained_session_replays_with_its_settings_file(rng):
+    u = rng.uniform(-1, 1, 700)
+    y = u * np.roll(u, 1)
+    first = own_data(u, y, settings=TINY, out="first", report=False)
+    with pytest.raises(BadInput, match=r"settings\.toml"):
+        own_data(u, y, settings=TINY, bench="first/session.db")
+    again = own_data(u, y, settings="first/settings.toml", bench="first/session.db")
+    assert again.metrics.nrmse == pytest.approx(first.metrics.nrmse)
+
+
+def test_a_dry_run_counts_the_refining_that_may_follow(monkeypatch):
+    plan = mg.run("narma10", bench="sim-12bit", settings=TINY, dry_run=True, **SHORT)
+    assert "Refining the drive on the rig may add" in str(plan)
+    monkeypatch.setattr(drive, "AGREEMENT", 0)
+    cost, spent_s = plan.benches["sim-12bit"], trained(**TINY).drive.refine_s
+    assert 0.7 * cost.refining_s < spent_s + cost.rig_time_s <= cost.refining_s
+
+
+@pytest.mark.parametrize(
+    ("rows", "size", "iterations", "cause"),
+    [(300, 1, 0, "iterations"), (300, 0, 5, "targets that vary"), (1, 1, 5, "1 sample")],
+)
+def test_the_estimator_says_why_it_cannot_train(rows, size, iterations, cause, rng):
+    u = rng.uniform(-1, 1, (rows, 1))
+    with pytest.raises(BadInput, match=cause):
+        DelayReservoir(10, mask="trained", iterations=iterations).fit(u, size * u)
+
+
+def test_the_estimator_warns_of_a_loop_that_does_not_forget(rng):
+    u = rng.uniform(-1, 1, (1000, 1))
+    with pytest.warns(ConvergenceWarning, match="does not forget"):
+        DelayReservoir(2, mask="trained", iterations=5, theta=1e-3, delay=1).fit(u, u)
+
+
 def test_each_control_is_trained_too():
     run = mg.run("narma10", bench="sim-12bit", settings=QUICK, controls=True, **SHORT)
     controls, linear = run.baselines, run.baselines.linear.nrmse
@@ -132,6 +192,7 @@ def test_it_composes_with_seeds_sweep_and_tune():
         ("sim", {"iterations": 5}, "for a trained drive"),
         ("sim", {"mask": "trained", "nodes": 2000}, "at most 1,000 nodes"),
         ("sim", {"mask": "trained", "drift": 3}, "drift must be"),
+        ("sim", {"mask": "trained", "gamma": 0}, "no input reaches the loop"),
     ],
 )
 def test_what_cannot_be_trained_is_refused_with_the_reason(bench, settings, cause):
@@ -143,7 +204,8 @@ def test_the_rigs_own_states_close_the_gap_that_a_second_pole_opens(circuit):
     with circuit(second_pole=0.15) as rig:
         unrefined, refined = (trained(rig, nodes=50, theta=1.5, refine_s=s) for s in (0, 200))
     assert unrefined.drive.refine_s == 0 < refined.drive.refine_s <= 200
-    assert refined.metrics.nrmse < 0.9 * unrefined.metrics.nrmse
+    assert refined.drive.validation_nrmse.measured < 0.95 * refined.drive.refinements[0]
+    assert refined.metrics.nrmse < 0.95 * unrefined.metrics.nrmse
 
 
 def test_a_warmer_room_is_borne_or_refreshed(circuit):

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import mgrc_hw as mg
 from mgrc_hw import acquire, make_mask, open_bench, open_session
 from mgrc_hw.acquisition import record
 from mgrc_hw.bench import read_bench
@@ -214,3 +215,12 @@ def test_wrong_keys_are_refused_before_any_command(virtual, keys, message):
     with pytest.raises(BadInput, match=message):
         open_bench(bench.write(FILE, **keys))
     assert bench.wiring.generator.log == bench.wiring.scope.log == []
+
+
+def test_a_drive_trained_on_the_twin_holds_on_the_bench(virtual):
+    bench = virtual("analog-loop", eta=0.9).write(FILE)
+    settings = {"mask": "trained", "nodes": 20, "iterations": 60}
+    run = mg.run("narma10", bench=bench, settings=settings, train=600, test=100, seed=1)
+    errors = run.drive.validation_nrmse
+    assert errors.measured == pytest.approx(errors.predicted, rel=0.1)
+    assert run.metrics.nrmse < 0.85 * run.baselines.random_mask.nrmse

@@ -21,6 +21,8 @@ from mgrc_hw.experiments.overrides import Overrides
 DELAYS, LEAST_LEVELS = 20, 400
 REACHES = (1.5, 5.0)
 """The peak of gamma * J. The second is for a plant whose curve the first does not bend."""
+WEAKER, WEAKER_TRIES = 0.75, 6
+"""A node that can pass the end of the ADC's range is driven less and less, until it does not."""
 WIDEST_REACH, WIDE_LEVELS = 8.0, 1600
 """Of the record that visits the whole curve."""
 WIDE_FEEDBACK, LEAST_WIDE_ETA = 0.06, 0.12
@@ -110,7 +112,8 @@ def probe(device: CalibratedDevice, rng: np.random.Generator, quick: bool = Fals
             inputs, mask = excitation(device.info.limits, settings, reach, rng)
             if found and np.abs(inputs).max() < 1.1 * np.abs(found.drive).max():
                 break
-            found = _measure(device, settings, inputs, mask)
+            overreaches = device.node().peak > (device.info.reading.full_scale or math.inf)
+            found = _measure(device, settings, inputs, mask, WEAKER_TRIES * overreaches)
             if not found.fit.undetermined:
                 break
         assert found
@@ -220,8 +223,12 @@ def _checks_as_it_plays(drive: Drive) -> bool:
     return drive.feedback_v > 0 and drive.feedback is None
 
 
-def _measure(device: CalibratedDevice, settings: Settings, inputs: Floats, mask: Floats) -> Probe:
+def _measure(
+    device: CalibratedDevice, settings: Settings, inputs: Floats, mask: Floats, retries: int = 0
+) -> Probe:
     recording = record(device, inputs, mask)
+    if recording.clipped and retries:
+        return _measure(device, settings, WEAKER * inputs, mask, retries - 1)
     drive, states = np.outer(inputs, mask).ravel(), recording.states.ravel()
     if recording.clipped:
         raise UnfitResponse(
