@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -120,9 +121,9 @@ class Training:
         reach, base = plant.tables[0].reach, replace(plant.loop, eta=drive.eta)
         u = np.linspace(-reach, reach, len(plant.tables[0].values))
         curves = [
-            Nonlinearity(lambda x, t=t: np.interp(x, u, t.values), (-reach, reach))
+            Nonlinearity(partial(np.interp, xp=u, fp=t.values), (-reach, reach))  # type: ignore[arg-type]
             for t in plant.tables
-        ]  # type: ignore[misc]
+        ]
         loops, late = [Loop(replace(base, node=curve)) for curve in curves], np.zeros(plant.latency)
         for block in states:
             steps = start + np.arange(len(block))
@@ -204,7 +205,9 @@ class Training:
     def _plant(self, twin: GuardedDevice, drift: Callable[[Floats], Floats] | None) -> Plant:
         config, values = getattr(twin, "config", None), twin.configure()
         assert isinstance(config, sim.Config)
-        knobs = {name: values[name] for name in ("eta", "gamma", "bias", "theta", "delay")}
+        knobs: dict[str, Any] = {
+            name: values[name] for name in ("eta", "gamma", "bias", "theta", "delay")
+        }
         loop = LoopParameters(
             **knobs, node=twin.node(), hold=bool(values["hold"]), feedback=config.feedback
         )
@@ -272,15 +275,15 @@ def for_gradient(problem: Problem, most_steps: int) -> Problem:
         reach = problem.washout // 2
         train = apart_from(train - reach - 1, others, reach) + reach + 1
     most = max(2, most_steps * len(problem.targets) // len(problem.inputs))
-    parts = {"rows that teach it": train[:most], "rows that validate it": split.validation[:most]}
-    for name, rows in parts.items():
-        varies = np.ptp(problem.targets[rows], axis=0) if len(rows) else np.zeros(1)
+    short = Split(train[:most], split.validation[:most])
+    for name, rows in (("rows that teach it", short.train), ("rows that validate it", short.test)):
+        varies = np.ptp(problem.targets[rows], axis=0)
         if not (varies.any() if problem.classes else varies.all()):
             raise BadInput(
                 f"The training part is divided for a trained drive, and a target is constant over "
                 f"the {len(rows):,} {name}. Give more training rows, or keep to a random mask."
             )
-    return problem.shortened(Split(*parts.values()))
+    return problem.shortened(short)
 
 
 def _validated(problem: Problem, bench: Bench, recorded: Reservoir | None = None) -> float:

@@ -68,7 +68,7 @@ class ModelledBench(Bench):
         for_gradient(problem, len(problem.inputs))  # It may refuse, before anything is played.
         point = super().configure(problem, own, seed)
         # The rival has as many nodes and the same kind of feedback, at the task's usual settings.
-        rival = {key: point[key] for key in ("nodes", "hold") if key in point}
+        rival: Point = {key: point[key] for key in ("nodes", "hold") if key in point}
         rival = super().configure(problem, rival, seed)
         super().configure(problem, own, seed)
         free_eta = "eta" not in own and "eta" in self.device.info.knobs_by("software")

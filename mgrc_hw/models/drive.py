@@ -63,7 +63,7 @@ class Plant:
         peak = min(self.loop.node.peak, 10.0)
         reach = self.room(self.etas[0]) + max(self.loop.eta, self.etas[1]) * peak + 0.1
         u = np.linspace(-reach, reach, adjoint.TABLE_POINTS)
-        shifts = [0.0, self.drift(u), -self.drift(u)] if self.drift else [0.0]
+        shifts = [0 * u, self.drift(u), -self.drift(u)] if self.drift else [0 * u]
         return [adjoint.Table(self.loop.node(u) + shift, reach) for shift in shifts]
 
 
@@ -313,8 +313,8 @@ def _keep_within(states: Floats, limit: float, gradient: Floats, peak: float) ->
 
 def _adam(iterations: int, rate: float) -> Generator[Floats, Floats, None]:
     """Send it each gradient, and it gives the step. Rare steep ones are cut to the usual size."""
-    mean = square = usual = 0.0
     gradient = yield np.empty(0)
+    mean, square, usual = np.zeros_like(gradient), np.zeros_like(gradient), 0.0
     for count in range(1, iterations + 1):
         size = float(np.linalg.norm(gradient))
         gradient = gradient * min(1.0, 2 * (usual or size) / (size or 1))

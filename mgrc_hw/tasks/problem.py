@@ -272,7 +272,7 @@ class Problem(Layout):
         }
         return Problem(
             self.inputs[steps],
-            split=Split(*(np.searchsorted(own, part) for part in (split.train, split.test))),
+            split=Split(np.searchsorted(own, split.train), np.searchsorted(own, split.test)),
             cases=None if self.cases is None else np.searchsorted(steps, self.cases[rows]),
             tolerance=self.tolerance,
             presets=self.presets,
