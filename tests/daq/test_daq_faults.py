@@ -254,7 +254,7 @@ def test_a_server_that_is_not_running_is_named(virtual_card):
     ("keys", "message"),
     [
         ({"output": "ao0"}, "such as Dev1/ao0"),
-        ({"input": "Dev1/ai0:3"}, "not one channel"),
+        ({"input": "Dev1/ai0:3"}, "Name one input"),
         ({"average": 2}, "more than oversample"),
         ({"server": "labpc"}, "host:port"),
     ],
