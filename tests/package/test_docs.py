@@ -39,6 +39,7 @@ SMALLER = {
     r"mgrc run narma10 .*--(seeds|folds|controls)": "--train 200 --test 50",
     r"mgrc run .*--(seeds|folds)": "--jobs 1",
     r"mgrc run waveforms3-hard .*--seeds": "--train 60 --test 20",
+    r"mgrc run .*mask=trained": "--train 400 --test 100 --set nodes=20 --set iterations=30",
     r"--watch --set": "--readings 1",
 }
 RIGS = {
