@@ -63,7 +63,12 @@ class Training:
         work = min(gradient.STEPS_AT_ONCE, len(model.lesson.inputs) * nodes * model.steps.parts)
         usual = np.clip(WORK / work, FEWEST_ITERATIONS, ITERATIONS)
         iterations = max(1, int(self.options.get("iterations", usual)))
-        gamma, bias = self.settings["gamma"], self.settings["bias"]
+        gamma, bias, node = self.settings["gamma"], self.settings["bias"], self.plant.loop.node
+        slopes = np.abs(node.slope(near := bias + np.linspace(0, 1, 101)))
+        # On a flat part of the curve, such as the bottom of sin2, a weak drive is not heard.
+        bias = (
+            near[np.argmax(slopes > 0.7 * slopes.max())] if slopes[0] < 0.3 * slopes.max() else bias
+        )
         start = Drive(
             gamma * self._size * self.first.mask, np.full(nodes, bias), self.settings["eta"]
         )

@@ -235,7 +235,8 @@ class NVAR(MultiOutputMixin, RegressorMixin, BaseEstimator):
         # Of equally good shapes, the smallest.
         first = int(np.argmax(errors <= 1.002 * errors.min() + 1e-8))
         # Below this, the search cannot tell how much more would help, but the readout can.
-        chosen = min(5 * first + 4, len(shapes) - 1) if errors[first] < 1e-6 else first
+        affordable = max(first, int(np.searchsorted(counts, len(rows) / 4, "right")) - 1)
+        chosen = min(5 * first + 4, affordable) if errors[first] < 1e-6 else first
         return float(errors[first]), shapes[chosen]
 
     def _products(self, shape: Shape) -> list[Term]:

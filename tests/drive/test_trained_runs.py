@@ -236,3 +236,8 @@ def test_two_calibrations_give_the_way_that_the_curve_drifts():
         with open_held_loop(Warm(node_gain=gain)) as rig:
             mg.calibrate(bench=rig, report=False)
             assert abs(np.corrcoef(drift_of(rig, 0.02)(u), rig.node()(u))[0, 1]) == likeness
+
+
+def test_a_node_that_is_flat_at_rest_trains_too(edited_bench):
+    bench = edited_bench({"[errors]": '[node]\nkind = "sin2"\n[errors]'}, "sim-12bit")
+    assert trained(bench, nodes=12, iterations=100).drive.used

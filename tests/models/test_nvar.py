@@ -83,3 +83,9 @@ def test_the_baselines_memory_does_not_grow_with_the_rows(peak_bytes, rng):
 def test_the_baselines_reach_their_published_level_on_measured_data(lab_data):
     silverbox = {"data": lab_data / "series/silverbox.npz", "input": "V1", "target": "V2"}
     assert mg.run("regress", model="linear", **silverbox).metrics["rmse"] < 0.007
+
+
+def test_an_exact_fit_on_few_rows_is_not_spoilt_by_more_features(rng):
+    u = rng.uniform(-1, 1, (600, 3))
+    y = u[:, 0] * np.roll(u[:, 1], 1) + u[:, 2]
+    assert mg.NVAR().fit(u[:450], y[:450]).score(u[450:], y[450:]) > 1 - 1e-6
