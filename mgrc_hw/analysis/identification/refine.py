@@ -222,6 +222,7 @@ def _free_steps(solution: Solution, shares: list[float]) -> Iterator[Solution]:
     """Shares of a Gauss-Newton step. The curve enters linearly, so each has its best one."""
     weights, rest, span = _linearised(solution)
     step = -np.linalg.lstsq(rest[:, 1:], rest[:, 0], rcond=1e-7)[0]
+    step[~np.isfinite(step)] = 0  # Through a flat curve, the timing has no effect to divide by.
     for share in shares:
         values = encode(solution.parameters)
         values[TIMING] += share * step
