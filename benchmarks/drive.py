@@ -44,7 +44,7 @@ def new_lab() -> Iterator[Path]:
         yield Path(folder)
 
 
-def trained(seed: int | None, settings: dict[str, Any], **call: Any) -> Any:
+def trained(seed: int, settings: dict[str, Any], **call: Any) -> Any:
     options: Any = {"task": "narma10", "bench": "sim-12bit", "report": False} | call
     return mg.run(**options, seed=seed, settings={"mask": "trained", **settings})
 
@@ -62,7 +62,7 @@ def on_the_firmware(seed: int, nodes: int, **call: Any) -> Scores:
 
 def speakers(seed: int) -> Scores:
     """The mean over the speakers, each left out in turn."""
-    rows = trained(None, {}, **CASES["digits-speakers"], seeds=[seed], jobs=1).repeats
+    rows = trained(seed, {}, **CASES["digits-speakers"], jobs=1).repeats
     names = dict.fromkeys(row.name for row in rows)
     return {n: np.mean([row.metrics.accuracy for row in rows if row.name == n]) for n in names}
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
+
+import numpy as np
 
 from mgrc_hw.errors import BadInput
 from sim.daq.driver import Driver
@@ -79,6 +82,7 @@ def serve(
     curve = {"node": node, "celsius": celsius, "node_gain": node_gain}
     pads = {"electrodes": electrodes, "dead": dead, "floating": floating}
     wired = make_plant(plant, eta=eta, gamma=gamma, **curve, **pads)
+    deepcopy(wired).respond(np.zeros(2), 1e-5)  # Compiling it would make the first reply late.
     flaws = int(number("seed", seed, 0, 2**32)), number("caught", caught, 0, 1)
     bent = number("nonlinearity", nonlinearity, 0, 100)
     with running(wired, card, int(lag), clock, *flaws, bent) as server:

@@ -199,7 +199,11 @@ avr_cycle_count_t cable_heard_at(void)
 
 bool cable_needs_host(uint64_t ticks)
 {
-    bool inputs_low = (ticks + 3) * tick_cycles + INPUT_MARGIN_CYCLES > slots_granted * tick_cycles;
+    /* A board at its fastest parses slowly, so wait sooner wherever its buffer is long enough. */
+    uint64_t margin = INPUT_MARGIN_CYCLES, sooner = 32 * nodes * tick_cycles;
+    if (sooner > margin)
+        margin = sooner < 3 * margin ? sooner : 3 * margin;
+    bool inputs_low = (ticks + 3) * tick_cycles + margin > slots_granted * tick_cycles;
     return (inputs_low && !inputs_ended) || avr->cycle - heard_at > QUIET_CYCLES ||
            to_host.ready - to_host.start > BUFFER_BYTES / 2;
 }

@@ -88,8 +88,8 @@ bool cable_opened(void);
 void cable_pulse(void);
 /* Move bytes both ways, waiting up to `wait_ms` for the host. True if any came from it. */
 bool cable_exchange(int wait_ms);
-/* The next byte from the host, or -1. */
 size_t cable_backlog(void); /* bytes that wait for the wire to the board */
+/* The next byte from the host, or -1. */
 int cable_take(void);
 void cable_give(uint8_t byte);
 /* Spoil the next frame of inputs, or of states. */
