@@ -1,4 +1,4 @@
-"""python -m benchmarks: every speed and memory ratio in docs/performance.md, in one run."""
+"""python -m benchmarks: the speed and memory ratios of docs/reference/measurements.md."""
 
 from benchmarks import pipeline, simulator, sweep
 

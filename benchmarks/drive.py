@@ -1,4 +1,4 @@
-"""The figures of docs/trained-drive.md, as medians and ranges over seeds 0 to 9.
+"""The figures of docs/guide/trained-drive.md, as medians and ranges over seeds 0 to 9.
 
     python -m benchmarks.drive [PART...] [seeds=FIRST:STOP]
 
@@ -29,7 +29,7 @@ from sim.mcu.board import virtual_board
 from sim.plants import Curve
 from sim.spice.board import Board
 
-FIGURE = Path(__file__).parents[1] / "docs" / "trained-drive.svg"
+FIGURE = Path(__file__).parents[1] / "docs" / "guide" / "trained-drive.svg"
 NODES, DRIFT, GAIN_ERROR = (20, 50, 100, 200), 0.025, 1.04
 SHORTER = {"train": 2500, "test": 800}
 """For ngspice, which takes a millisecond for each slot."""

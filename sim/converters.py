@@ -1,4 +1,4 @@
-"""How far a converter's codes lie from a straight line. docs/reference-node.md has the sources."""
+"""How far a converter's codes lie from a line. docs/guide/reference-node.md has the sources."""
 
 from functools import cache
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Calibration records: written once, dated, and tied to one rig. See docs/calibration.md."""
+"""Calibration records: written once, dated, and tied to one rig. See docs/guide/calibration.md."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""The session format, and reading it. `docs/formats.md` describes the tables."""
+"""The session format, and reading it. `docs/reference/formats.md` describes the tables."""
 
 import io
 import json

@@ -20,7 +20,7 @@ def narma(seed: int, train: int = 4000, test: int = 2000, order: int = 10) -> Pr
 
     y[k+1] = a y[k] + b y[k] (y[k-n+1] + ... + y[k]) + 1.5 u[k-n+1] u[k] + c
 
-    docs/tasks.md has the published constants of each order, and the equation of order 2.
+    docs/reference/tasks.md has the published constants of each order, and the equation of order 2.
     """
     rng, order = np.random.default_rng(seed), whole("order", order, 2, 100)
     steps = WASHOUT + train + GAP + test

@@ -163,7 +163,7 @@ def test_links_lead_somewhere(page):
 class TestTheToyBackend(contract.DeviceContract):
     @pytest.fixture
     def bench(self, install_plugin):
-        example = dict(blocks(ROOT / "docs/plug-ins.md"))
+        example = dict(blocks(ROOT / "docs/guide/plug-ins.md"))
         install_plugin("toy", example["python"], backends="toy = toy:Config")
         Path("toy.toml").write_text(example["toml"])
         return "toy.toml"

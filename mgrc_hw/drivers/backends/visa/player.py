@@ -42,7 +42,7 @@ def open_player(config: Config, undo: ExitStack) -> "ShotPlayer":
         raise InstrumentFault(
             f"The {link.name} says that it is {link.identity[:80]!r}, not a "
             f"{' or a '.join(model.family for model in models)}. Check the addresses in the bench "
-            "file, or add the model as docs/visa.md shows."
+            "file, or add the model as docs/guide/visa.md shows."
         )
 
     generator_model, link = connect("generator", config.generator.address, GENERATORS)
