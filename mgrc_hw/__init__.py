@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 # The public names are those of __init__.pyi. Each is imported on first use, so that the command
 # line starts without Numba and scikit-learn.
