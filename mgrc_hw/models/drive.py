@@ -129,7 +129,7 @@ class Model:
             values += plant.drive_noise * self._fresh(len(values))
         kicks, eta = self.kicks[first * nodes :][: len(values)], drive.eta * plant.loop.feedback
         adjoint.forward(
-            values, noise, kicks, eta, self.steps, plant.tables[curve], self._tapes[tape]
+            values, noise, kicks, eta, self.steps, plant.tables[curve], self._tapes[tape], False
         )
         return self._tapes[tape].readings[lag + parts : size : parts].reshape(-1, nodes)
 

@@ -58,9 +58,19 @@ class Tape(NamedTuple):
 
 @kernel
 def forward(
-    drive: Floats, noise: Floats, kicks: Floats, eta: float, steps: Steps, table: Table, tape: Tape
+    drive: Floats,
+    noise: Floats,
+    kicks: Floats,
+    eta: float,
+    steps: Steps,
+    table: Table,
+    tape: Tape,
+    find_kicks: bool,
 ) -> None:
-    """`drive` and `noise` have a value a slot. So may `kicks`, which are added to y at its end."""
+    """`drive` and `noise` have a value a slot. So may `kicks`, which are added to y at its end.
+
+    With `find_kicks`, each comes as the y to reach, and is overwritten with the kick to there.
+    """
     parts, decay, lag, later, lingering = steps
     values, readings, slopes = table.values, tape.readings, tape.slopes
     last, density = len(values) - 1.0, (len(values) - 1) / (2 * table.reach)
@@ -76,6 +86,8 @@ def forward(
             now = values[at] + (place - at) * rise
             y, before = decay * y + ((1 - decay - lingering) * now + lingering * before), now
             if len(kicks) and part == parts - 1:
+                if find_kicks:
+                    kicks[slot] -= y
                 y += kicks[slot]
             slopes[k] = rise * density if place == free else 0.0
             readings[k + np.uintp(lag + 1)] = y + noise[slot]
@@ -109,26 +121,11 @@ def backward(gradient: Floats, eta: float, steps: Steps, tape: Tape) -> float:
     return for_eta
 
 
-@kernel
 def kicks_towards(
     measured: Floats, drive: Floats, eta: float, steps: Steps, table: Table
 ) -> Floats:
     """The kicks with which `forward`, without noise, gives the measured reading of each slot."""
-    parts, decay, lag, later, lingering = steps
-    values, readings = table.values, np.zeros(len(drive) * parts + lag + 1)
-    density, kicks = (len(values) - 1) / (2 * table.reach), np.empty(len(drive))
-    y, before, k = 0.0, 0.0, 0
-    for slot in range(len(drive)):
-        for _ in range(parts):
-            fed = readings[k + 1] + later * (readings[k] - readings[k + 1])
-            place = min(
-                max((drive[slot] + eta * fed + table.reach) * density, 0.0), len(values) - 1.000001
-            )
-            at = int(place)
-            now = values[at] + (place - at) * (values[at + 1] - values[at])
-            y, before = decay * y + (1 - decay - lingering) * now + lingering * before, now
-            readings[k + lag + 1] = y
-            k += 1
-        kicks[slot] = measured[slot] - y
-        readings[k + lag] = y = measured[slot]
+    kicks, size = measured.copy(), len(drive) * steps.parts + steps.lag + 1
+    tape = Tape(np.empty(size), np.empty(size))
+    forward(drive, np.zeros(len(drive)), kicks, eta, steps, table, tape, True)
     return kicks
