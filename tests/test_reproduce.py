@@ -1,12 +1,17 @@
-"""`mgrc reproduce`, at its quick sizes."""
+"""`mgrc reproduce` as each paper's page gives it, at its quick sizes."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 
+from tests.package.reader import ROOT, Reader
+
 
 def reproduced(mgrc, paper):
-    result = mgrc("reproduce", paper, "--quick", "--json").json
+    Reader(mgrc).follow(ROOT / f"docs/papers/{paper}.md")
+    (folder,) = Path("runs").iterdir()
+    result = json.loads((folder / "result.json").read_text(encoding="utf-8"))
     return result["papers"][paper], Path(result["report"]).read_text(encoding="utf-8")
 
 

@@ -1,15 +1,8 @@
-"""The examples in the README and the manual.
+"""The examples in the README and the manual."""
 
-Each page's Python blocks and `mgrc` lines run in order. A virtual bench stands in for a rig, and
-lines that would take minutes get options that make them smaller.
-"""
-
-import importlib
 import re
-import shlex
 import shutil
-import subprocess
-import sys
+from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 
@@ -23,37 +16,31 @@ from mgrc_hw.bench import locate
 from mgrc_hw.drivers import contract
 from mgrc_hw.drivers.backends.visa.scope_models import DS1000Z
 from mgrc_hw.physics.double_well import Beam, BeamState, drive_tone
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("*/[RP]*.md")]
-PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
-SMALLER = {
-    r"mgrc (sweep|tune) \w": "--train 200 --test 50 --jobs 1",
-    r"mgrc (sweep|tune) \w(?!.*nodes=)": "--set nodes=20",
-    r"mgrc sweep --over": "--set refine=0.1 --set theta=2 --set delay=10",
-    r"mgrc tune": "--trials 9 --confirm 1",
-    r"mgrc reproduce (?!.*--quick)": "--quick",
-    r"mgrc train-cnn": "--images 40 --epochs 1",
-    r"(mgrc run .*(nano|bench)\.toml|-- mgrc run)": "--train 60 --test 20 --set nodes=20",
-    r"mgrc run narma10 --bench rig": "--train 200 --test 50 --set nodes=20",
-    r"mgrc run narma10 .*--(seeds|folds|controls)": "--train 200 --test 50",
-    r"mgrc run .*--(seeds|folds)": "--jobs 1",
-    r"mgrc run waveforms3-hard .*--seeds": "--train 60 --test 20",
-    r"mgrc run .*mask=trained": "--train 400 --test 100 --set nodes=20 --set iterations=30",
-    r"--watch --set": "--readings 1",
-}
-RIGS = {
-    "microcontroller.md": ("sim.mcu", "nano.toml"),
-    "ni-daq.md": ("sim.daq", "bench.toml"),
-    "visa.md": ("sim.visa", "bench.toml"),
-}
-each_page = pytest.mark.parametrize(
-    "page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix()
+from tests.package.reader import (
+    ROOT,
+    Reader,
+    examples,
+    needs_emulator,
+    serving,
+    shows,
+    with_options,
 )
 
+PAGES = [*ROOT.glob("[RC][EO]*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[!.]*/[RP]*.md")]
+PAGES = {page.relative_to(ROOT).as_posix(): page for page in sorted(PAGES)}
+RIGS = {
+    "microcontroller.md": ("mcu", "nano.toml"),
+    "ni-daq.md": ("daq", "bench.toml"),
+    "visa.md": ("visa", "bench.toml"),
+}
 
-def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+def with_examples():
+    """The papers' pages are followed in test_reproduce.py, which also checks their results."""
+    for name, page in PAGES.items():
+        if examples(page) and page.parent.name != "papers":
+            emulated = needs_emulator(page) or page.name in RIGS
+            yield pytest.param(page, id=name, marks=[pytest.mark.emulator] * emulated)
 
 
 def write(name, columns, separator=",", mark="."):
@@ -107,50 +94,55 @@ def a_readers_things(page):
     }
 
 
-@pytest.fixture
-def a_readers_rig(page, require_tool, tmp_path_factory):
-    if page.name not in RIGS:
-        yield
-        return
-    module, name = RIGS[page.name]
-    if module == "sim.mcu":
-        require_tool("avr-gcc")
-    with importlib.import_module(module).serve(tmp_path_factory.mktemp("rig")) as bench:
-        shutil.copy(bench, name)
-        yield
+@pytest.mark.parametrize("page", list(with_examples()))
+def test_examples_print_what_the_page_shows(page, a_readers_things, mgrc):
+    reader = Reader(mgrc, a_readers_things)
+    with ExitStack() as stack:
+        if page.name in RIGS and not any(each.said("rig") for each in examples(page)):
+            rig, name = RIGS[page.name]
+            shutil.copy(stack.enter_context(serving(rig)), name)
+            reader.inexact.add(name)
+        reader.follow(page)
 
 
-def run(line, mgrc):
-    """The line's exit status, and what it wrote to stderr."""
-    words = shlex.split(line, comments=True)
-    matches = (Path().glob(word) if "*" in word else () for word in words)
-    words = [str(p) for word, found in zip(words, matches, strict=True) for p in [*found] or [word]]
-    line = shlex.join(words)
-    for pattern, options in SMALLER.items():
-        words += options.split() if re.search(pattern, line) else []
-    if words[0] == "mgrc":
-        outcome = mgrc(*words[1:])
-        return outcome.status, outcome.stderr
-    process = subprocess.run([sys.executable, *words[1:]], capture_output=True, text=True)
-    return process.returncode, process.stderr
+@pytest.mark.parametrize(
+    ("shown", "exact", "loose"),
+    [
+        ("NRMSE 0.2139 of 1,800 steps in 9 s. Report: /home/me/first/report.html", True, True),
+        ("NRMSE 0.21 ... .../report.html", True, True),
+        ("... of 1,800 steps ...", True, True),
+        ("NRMSE 0.23 ...", False, True),
+        ("NRMSE -0.2139 ...", False, True),
+        ("... of 1,801 steps ...", False, True),
+        ("RMSE 0.2139 ...", False, False),
+        ("NRMSE 0.2139", False, False),
+        ("... steps ... NRMSE ...", False, False),
+    ],
+)
+def test_shown_output_must_have_the_words_and_at_full_size_the_numbers(shown, exact, loose):
+    printed = "NRMSE   0.2141\n ─────\nof 1,800 steps in 2.5 s.\nReport: /tmp/a/first/report.html\n"
+    assert (shows(shown, printed, True), shows(shown, printed, False)) == (exact, loose)
 
 
-@each_page
-def test_examples_work(page, a_readers_things, a_readers_rig, mgrc, require_tool):
-    for language, block in blocks(page):
-        if language == "python":
-            if "sim.spice" in block:
-                require_tool("ngspice")
-            exec(block, a_readers_things)
-        elif language == "toml" and 'backend = "sim"' in block:
-            Path("example.toml").write_text(block)
-            open_bench("example.toml").close()
-        for line in re.findall(r"^(?:python -m sim .* -- )?mgrc .*", block, re.MULTILINE):
-            status, errors = run(line, mgrc)
-            assert status == (3 if "fault=" in line else 0), f"{line}\n{errors}"
+def test_smaller_options_replace_their_namesakes_inside_a_pipe():
+    line = 'cat "a b" | mgrc run x --set nodes=9 --set eta=1 --train 5 --json | head'
+    assert with_options(line, "--set nodes=2 --train 3") == (
+        'cat "a b" | mgrc run x --set eta=1 --json --set nodes=2 --train 3 | head'
+    )
 
 
-@each_page
+def test_a_page_that_shows_other_output_fails(mgrc):
+    page = Path("page.md")
+    text = "<!-- test file: a.csv -->\n```csv\n1.5\n2.5\n```\n"
+    text += "```sh\ncat a.csv | tail -n 1 # last\n```\n"
+    page.write_text(text + "\n```text\n2.5\n```\n")
+    Reader(mgrc).follow(page)
+    page.write_text(text + "\n```text\n1.5\n```\n")
+    with pytest.raises(AssertionError, match="but the page shows"):
+        Reader(mgrc).follow(page)
+
+
+@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page
@@ -163,7 +155,7 @@ def test_links_lead_somewhere(page):
 class TestTheToyBackend(contract.DeviceContract):
     @pytest.fixture
     def bench(self, install_plugin):
-        example = dict(blocks(ROOT / "docs/guide/plug-ins.md"))
+        example = {each.language: each.code for each in examples(ROOT / "docs/guide/plug-ins.md")}
         install_plugin("toy", example["python"], backends="toy = toy:Config")
         Path("toy.toml").write_text(example["toml"])
         return "toy.toml"
