@@ -1,4 +1,4 @@
-"""How far a converter's codes lie from a line. docs/guide/reference-node.md has the sources."""
+"""How far a converter's codes lie from a line. Sources: docs/reference/virtual-benches.md."""
 
 from functools import cache
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Whether one stream's readings can be trusted. docs/guide/check.md gives the rules."""
+"""Whether one stream's readings can be trusted. docs/reference/methods.md gives the rules."""
 
 from collections.abc import Iterator
 from dataclasses import replace

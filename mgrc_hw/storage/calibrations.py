@@ -1,4 +1,7 @@
-"""Calibration records: written once, dated, and tied to one rig. See docs/guide/calibration.md."""
+"""Calibration records: written once, dated, and tied to one rig.
+
+docs/reference/bench-files.md lists their keys.
+"""
 
 import hashlib
 import os

@@ -49,7 +49,7 @@ class Verdict:
     steady_from_sample: int = 0
     """Where the stretch that the verdict describes begins."""
     evidence: dict[str, float] = field(default_factory=dict)
-    """The figures behind the verdict; docs/guide/chaos.md defines each."""
+    """The figures behind the verdict; docs/reference/methods.md defines each."""
     windows: tuple[tuple[int, int, str], ...] = ()
     """First sample, end sample and finding of each window."""
 
