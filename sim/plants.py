@@ -130,7 +130,7 @@ class AnalogLoop:
     ) -> None:
         self.curve, self._gamma, self._tau = curve, gamma, delay_s / TIME_CONSTANT_S
         self._table = curve(SCALE_V * np.linspace(-_REACH, _REACH, 40_001), eta) / SCALE_V
-        self.peak_v = max(0.75 * eta, 0.1, 1.02 * self._table.max()) * SCALE_V
+        self.peak_v = max(0.75 * eta, 0.1, 1.02 * float(self._table.max())) * SCALE_V
         self.tables = (
             f'{_LIMITS}\n[rig]\nkind = "analog-loop"\neta = {eta}\ngamma = {gamma}\n{_NODE}'
             f"delay_s = {delay_s}\n"

@@ -28,6 +28,12 @@ def test_bench_names_differ_with_the_plant_since_calibrations_are_filed_under_th
     assert len(set(names)) == 4
 
 
+def test_the_input_range_holds_a_node_that_is_stronger_than_stated(tmp_path):
+    with serve(tmp_path, node_gain="1.5") as bench:
+        peak_v = 1.5 * 1.2 * 2.0 * 7 ** (7 / 8) / 8
+        assert peak_v < read_bench(bench).card.input_range_v < 1.1 * peak_v
+
+
 @pytest.mark.parametrize("option", [{"eta": "nan"}, {"gamma": "inf"}, {"delay_s": "0"}], ids=str)
 def test_a_value_that_no_circuit_has_is_refused(option):
     with pytest.raises(BadInput, match=f"{next(iter(option))} must be a number from"):
