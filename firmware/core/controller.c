@@ -2,30 +2,31 @@
 
 #include <string.h>
 
-#include "board.h"
 #include "frame.h"
+#include "image.h"
 #include "loop.h"
 
-#define CONFIGURE_BYTES 18u
+#define CAPABILITIES ((BOARD_CAPABILITIES) | BOARD_WIDE * CAN_WIDE | BOARD_RESENDS * CAN_RESEND)
 #define SILENCE_CYCLES (BOARD_CLOCK_HZ / 2)
+#define NAME_AT (29u + SERIAL_BYTES)
 
-static enum { IDLE, READY, RUNNING } state;
+static enum { IDLE, LOADING, RUNNING } state;
+static uint8_t last_reset;
 
-static uint8_t pool[BOARD_POOL_BYTES]; /* receive queue, mask, delay line */
 static struct frame_parser request;
 static const uint8_t *const payload = request.bytes + FRAME_PAYLOAD;
 
 /* One frame is written while the other is on the wire. */
-static uint8_t replies[2][FRAME_OVERHEAD + PACKED_BYTES(STATES_PER_FRAME)];
+static uint8_t replies[2][FRAME_OVERHEAD + PACKED_BYTES(MAX_FRAME_STATES)];
 static uint8_t *reply;
 static uint8_t reply_bytes; /* not 0 while `reply` is finished and waits for its turn */
 
-static uint8_t sequence;    /* of the last frame taken from the queue */
-static uint8_t inputs_left; /* in `request`, waiting for room in the loop */
+static uint8_t sequence;        /* of the last frame taken from the queue */
+static uint8_t inputs_left;     /* in `request`, waiting for room in the loop */
 static const uint8_t *unparsed; /* in the queue */
-static uint8_t *mask;           /* where the queue ends */
-static uint16_t mask_bytes, mask_filled, mask_hash, tick_cycles;
-static uint32_t steps_received, slots_sent, silent_cycles;
+static uint8_t frame_states;
+static uint32_t inputs_received, slots_sent;
+static length_t unheard, most_unheard; /* slots sent since the host's last frame */
 
 static void send(uint8_t type, uint32_t index, uint8_t payload_bytes)
 {
@@ -33,6 +34,12 @@ static void send(uint8_t type, uint32_t index, uint8_t payload_bytes)
     reply[FRAME_SEQUENCE] = sequence;
     put32(reply + FRAME_INDEX, index);
     reply_bytes = frame_seal(reply, payload_bytes);
+}
+
+/* An odd last reading takes two bytes. */
+static void send_states(uint32_t slot, uint8_t count)
+{
+    send(MSG_STATES, slot, (uint8_t)(count + (count + 1) / 2));
 }
 
 static void send_stopped(uint8_t reason)
@@ -51,19 +58,54 @@ static void stop(uint8_t reason)
         send_stopped(loop_reason());
 }
 
+#if BOARD_RESENDS
+
+static uint32_t resend_at, resend_left;
+
+static void accept_resend(uint32_t slot)
+{
+    uint32_t sent = slots_sent - slot, asked = request.payload_bytes == 4 ? get32(payload) : 0;
+    resend_at = slot;
+    resend_left = asked < sent ? asked : sent;
+    if (!resend_left && state == IDLE)
+        stop(REASON_ASKED); /* which repeats the reason of a run that has ended */
+}
+
+/* No states at all say that they are gone. */
+static void resend(void)
+{
+    uint8_t count = resend_left < frame_states ? (uint8_t)resend_left : frame_states;
+    if (!loop_recall(reply + FRAME_PAYLOAD, resend_at, count))
+        count = 0;
+    send_states(resend_at, count);
+    resend_at += count;
+    resend_left = count ? resend_left - count : 0;
+}
+
+#endif
+
 static void identify(uint32_t index)
 {
     static const char name[] = BOARD_NAME;
     uint8_t *answer = reply + FRAME_PAYLOAD;
     state = IDLE;
     put16(answer, PROTOCOL_VERSION);
-    put32(answer + 2, BOARD_CLOCK_HZ);
-    put16(answer + 6, BOARD_POOL_BYTES);
-    put16(answer + 8, BOARD_TICK_CYCLES);
-    put16(answer + 10, BOARD_INPUT_CYCLES);
-    put16(answer + 12, BOARD_LAG + 1);
-    memcpy(answer + 14, name, sizeof name - 1);
-    send(MSG_IDENTITY, index, 14 + sizeof name - 1);
+    put16(answer + 2, CAPABILITIES);
+    put32(answer + 4, BOARD_CLOCK_HZ);
+    put32(answer + 8, BOARD_POOL_BYTES);
+    put32(answer + 12, BOARD_LONGEST_TICK);
+    put16(answer + 16, BOARD_TICK_CYCLES);
+    put16(answer + 18, BOARD_ROW_CYCLES);
+    put16(answer + 20, BOARD_INPUT_CYCLES);
+    put16(answer + 22, MAX_FIFO);
+    answer[24] = MAX_CHANNELS;
+    answer[25] = MAX_PAYLOAD;
+    answer[26] = MAX_FRAME_STATES;
+    answer[27] = BOARD_LAG + 1;
+    answer[28] = last_reset;
+    board_serial_number(memset(answer + NAME_AT - SERIAL_BYTES, 0, SERIAL_BYTES));
+    memcpy(answer + NAME_AT, name, sizeof name - 1);
+    send(MSG_IDENTITY, index, NAME_AT + sizeof name - 1);
 }
 
 static void probe(uint32_t index)
@@ -75,80 +117,59 @@ static void probe(uint32_t index)
     send(MSG_READING, index, 3);
 }
 
-static void place_queue(uint16_t bytes)
+static void place_queue(void)
 {
-    unparsed = pool;
-    mask = pool + bytes;
-    board_receive(pool, mask);
+    unparsed = image.queue;
+    board_receive(image.queue, image.queue_end);
 }
 
 static void configure(uint32_t index)
 {
-    struct loop_settings settings = {
-        .nodes = get16(payload + 2),
-        .delay = get16(payload + 4),
-        .feedback = (int16_t)get16(payload + 6),
-        .gamma = (int16_t)get16(payload + 8),
-        .offset = (int32_t)get32(payload + 10),
-        .lowest_code = get16(payload + 14),
-        .highest_code = get16(payload + 16),
-    };
-    uint16_t line_length = settings.delay < MIN_LINE ? MIN_LINE : settings.delay;
-    uint32_t used = PACKED_BYTES(settings.nodes) + PACKED_BYTES(line_length);
-    tick_cycles = get16(payload);
-    slots_sent = steps_received = silent_cycles = 0;
-    if (request.payload_bytes != CONFIGURE_BYTES || !settings.nodes ||
-        settings.delay <= BOARD_LAG || settings.highest_code > 4095 ||
-        used > BOARD_POOL_BYTES - MIN_QUEUE_BYTES || tick_cycles < BOARD_TICK_CYCLES) {
+    frame_states = payload[REGISTER_FRAME_STATES];
+    slots_sent = inputs_received = 0;
+    if (request.payload_bytes != REGISTER_BYTES || !frame_states ||
+        frame_states > MAX_FRAME_STATES || !image_begin(payload)) {
+        frame_states = 0;
         send_stopped(REASON_REFUSED);
         return;
     }
-    uint16_t queue_bytes = BOARD_POOL_BYTES - (uint16_t)used;
-    place_queue(queue_bytes);
-    mask_bytes = (uint16_t)PACKED_BYTES(settings.nodes);
-    mask_filled = 0;
-    mask_hash = CRC_START;
-    loop_prepare(&settings, mask, mask + mask_bytes, line_length + (line_length & 1));
-    state = READY;
-    uint8_t *answer = reply + FRAME_PAYLOAD;
-    memcpy(answer, payload, CONFIGURE_BYTES);
-    put16(answer + CONFIGURE_BYTES, queue_bytes);
-    send(MSG_SETTINGS, index, CONFIGURE_BYTES + 2);
+    place_queue();
+    state = LOADING;
+    most_unheard = (length_t)(SILENCE_CYCLES / loop_settings()->tick);
+    uint8_t *answer = memcpy(reply + FRAME_PAYLOAD, payload, REGISTER_BYTES);
+    put32(answer + REGISTER_TICK, loop_settings()->tick);
+    send(MSG_SETTINGS, index, REGISTER_BYTES);
 }
 
-static void load_mask(uint32_t index)
+static void load(uint32_t index)
 {
-    uint8_t count = request.payload_bytes;
-    if (index != mask_filled || count > mask_bytes - mask_filled) {
+    if (!image_fill(index, payload, request.payload_bytes)) {
         stop(REASON_REFUSED);
         return;
     }
-    mask_hash = crc16(mask_hash, memcpy(mask + mask_filled, payload, count), count);
-    mask_filled += count;
-    put16(reply + FRAME_PAYLOAD, mask_hash);
-    send(MSG_MASK_HASH, index, 2);
+    put16(reply + FRAME_PAYLOAD, crc16(CRC_START, image.body + index, request.payload_bytes));
+    send(MSG_LOADED, index, 2);
 }
 
-static void start(void)
+static bool begin_run(void)
 {
-    if (state == READY) {
-        state = RUNNING;
-        board_start(tick_cycles);
-    }
+    if (!image_complete())
+        return false;
+    state = RUNNING;
+    return true;
 }
 
 static void accept_inputs(uint8_t type, uint32_t index)
 {
-    if (index != steps_received) {
+    if (index != inputs_received) {
         stop(REASON_LOST);
-    } else if (mask_filled != mask_bytes || request.payload_bytes & 1) {
+    } else if (request.payload_bytes & 1 || (state == LOADING && !begin_run())) {
         stop(REASON_REFUSED);
     } else if (type == MSG_END) {
         loop_end_inputs();
-        start();
     } else {
         inputs_left = request.payload_bytes / 2;
-        steps_received += inputs_left;
+        inputs_received += inputs_left;
     }
 }
 
@@ -156,41 +177,49 @@ static void dispatch(void)
 {
     uint8_t type = request.bytes[FRAME_TYPE];
     uint32_t index = get32(request.bytes + FRAME_INDEX);
-    bool in_order = request.bytes[FRAME_SEQUENCE] == (uint8_t)(sequence + 1);
-    sequence = request.bytes[FRAME_SEQUENCE];
-    silent_cycles = 0;
+    unheard = 0;
+#if BOARD_RESENDS
+    if (type == MSG_RESEND) {
+        accept_resend(index);
+        return;
+    }
+#endif
     if (type == MSG_INPUTS || type == MSG_END) {
         if (state == IDLE)
             return; /* the rest of a run that has stopped */
-        if (in_order)
+        if (request.bytes[FRAME_SEQUENCE] == (uint8_t)(sequence + 1)) {
+            sequence++;
             accept_inputs(type, index);
-        else
+        } else if (!BOARD_RESENDS) {
             stop(REASON_LOST);
-    } else if (type == MSG_STOP || state == RUNNING) {
-        stop(REASON_ASKED);
-    } else if (type == MSG_HELLO) {
-        identify(index);
-    } else if (type == MSG_PROBE) {
-        probe(index);
-    } else if (type == MSG_CONFIGURE) {
-        configure(index);
-    } else if (type == MSG_MASK && state == READY) {
-        load_mask(index);
-    } else {
-        send_stopped(REASON_REFUSED);
+        }
+        return;
     }
+    sequence = request.bytes[FRAME_SEQUENCE];
+    if (type == MSG_STOP || state == RUNNING)
+        stop(REASON_ASKED);
+    else if (type == MSG_HELLO)
+        identify(index);
+    else if (type == MSG_PROBE)
+        probe(index);
+    else if (type == MSG_CONFIGURE)
+        configure(index);
+    else if (type == MSG_LOAD && state == LOADING)
+        load(index);
+    else
+        send_stopped(REASON_REFUSED);
 }
 
 static bool push_inputs(void)
 {
-    uint8_t left = inputs_left;
-    const uint8_t *at = payload + request.payload_bytes - 2 * left;
-    for (; left && loop_has_room(); left--, at += 2)
+    count_t room = loop_room();
+    uint8_t count = inputs_left < room ? inputs_left : (uint8_t)room;
+    const uint8_t *at = payload + request.payload_bytes - 2 * inputs_left;
+    inputs_left -= count;
+    for (uint8_t left = count; left; left--, at += 2)
         loop_push_input((int16_t)get16(at));
-    inputs_left = left;
-    if (!loop_has_room())
-        start();
-    return !left;
+    /* A board that is not ticking has no interrupt to bring it back here. */
+    return !inputs_left || (count && loop_reason());
 }
 
 static bool receive(void)
@@ -199,55 +228,63 @@ static bool receive(void)
         return push_inputs();
     if (state != RUNNING && reply_bytes)
         return false; /* the next frame may need a reply */
-    const uint8_t *received_to = board_received_to();
+    const uint8_t *received_to = board_received_to(unparsed);
     if (unparsed == received_to)
         return false;
     enum frame_result result =
-        frame_feed(&request, &unparsed, unparsed < received_to ? received_to : mask);
-    if (unparsed == mask)
-        unparsed = pool;
+        frame_feed(&request, &unparsed, unparsed < received_to ? received_to : image.queue_end);
+    if (unparsed == image.queue_end)
+        unparsed = image.queue;
     if (result == FRAME_GOOD)
         dispatch();
-    else if (result == FRAME_BAD && state != IDLE)
+    else if (result == FRAME_BAD && state != IDLE && !BOARD_RESENDS)
         stop(REASON_CORRUPT);
     return true;
 }
 
-static void send_states(uint8_t count)
-{
-    send(MSG_STATES, slots_sent, loop_take(reply + FRAME_PAYLOAD, count));
-    slots_sent += count;
-    silent_cycles += (uint32_t)tick_cycles * count;
-    if (silent_cycles > SILENCE_CYCLES)
-        loop_halt(REASON_HOST_SILENT);
-}
-
 static void transmit(void)
 {
-    bool finished = loop_finished(); /* before the count, which is final once this is true */
-    uint8_t unsent = loop_unsent();
-    if (finished)
-        board_park();
-    if (unsent >= STATES_PER_FRAME)
-        send_states(STATES_PER_FRAME);
-    else if (finished && unsent)
-        send_states(unsent);
-    else if (finished)
+    bool parked = loop_steer(); /* before the count, which is final once this is true */
+    count_t unsent = loop_unsent();
+    if (unheard + unsent > most_unheard)
+        loop_halt(REASON_HOST_SILENT);
+    if (reply_bytes)
+        return;
+    if (unsent >= frame_states || (parked && unsent)) {
+        uint8_t count = unsent < frame_states ? (uint8_t)unsent : frame_states;
+        count = loop_take(reply + FRAME_PAYLOAD, count);
+        send_states(slots_sent, count);
+        slots_sent += count;
+        unheard += count;
+    } else if (parked && loop_reason() != REASON_WAITING) {
         send_stopped(loop_reason());
+    }
 }
 
-void controller_boot(void)
+void controller_pulse(void)
 {
-    place_queue(sizeof pool);
-    /* A lone delimiter cuts off whatever a bootloader or a broken frame left on the line. */
-    board_send(replies[0], 1);
-    reply = replies[1];
-    send(MSG_BOOTED, 0, 0);
+    static const uint8_t delimiter = 0;
+    if (!board_sending())
+        board_send(&delimiter, 1);
+}
+
+void controller_boot(uint8_t reset_cause)
+{
+    image_clear();
+    place_queue();
+    controller_pulse(); /* cuts off whatever a bootloader or a broken frame left on the line */
+    reply = replies[0];
+    reply[FRAME_PAYLOAD] = last_reset = reset_cause;
+    send(MSG_BOOTED, 0, 1);
 }
 
 bool controller_poll(void)
 {
-    if (state == RUNNING && !reply_bytes)
+#if BOARD_RESENDS
+    if (resend_left && !reply_bytes)
+        resend();
+#endif
+    if (state == RUNNING)
         transmit();
     if (reply_bytes && !board_sending()) {
         board_send(reply, reply_bytes);
@@ -255,5 +292,9 @@ bool controller_poll(void)
         reply_bytes = 0;
         return true;
     }
+#if BOARD_RESENDS
+    if (resend_left)
+        return false; /* the next frame may ask for more */
+#endif
     return receive();
 }

@@ -2,9 +2,7 @@
 #ifndef FRAME_H
 #define FRAME_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
+#include "board.h"
 #include "protocol.h"
 
 /* Offsets into a frame's buffer. Byte 0 is the first COBS code. */

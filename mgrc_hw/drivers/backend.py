@@ -6,6 +6,8 @@ leads to its subclass of `BenchConfig`.
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, Protocol, get_args
@@ -19,7 +21,7 @@ from pydantic import (
     model_validator,
 )
 
-from mgrc_hw.device import Device, Finding, Floats, Limits
+from mgrc_hw.device import Chunk, Device, Finding, Floats, Limits
 from mgrc_hw.errors import BadInput
 from mgrc_hw.physics import nonlinearity
 from mgrc_hw.physics.nonlinearity import Nonlinearity
@@ -35,11 +37,20 @@ class Backend(Device, Protocol):
     float64 blocks. If it has a software `delay` knob that the user never set, the guard sets it
     to the number of nodes before each stream. A manual knob arrives once the operator has turned
     it. Chunks should be short (a second, or a few MB), since they are what a killed run keeps.
-    A loop whose node is not Mackey-Glass also has a method `node()`.
+    A loop whose node is not Mackey-Glass also has a method `node()`. One that has lookahead, but
+    can also wait for its inputs, offers that as `waiting_stream`, with the arguments of `stream`.
     """
 
     def self_check(self) -> list[Finding]:
         """The steps of `mgrc check` that need this backend's own access to its instruments."""
+
+
+Streamer = Callable[[Iterable[Floats], Floats], AbstractContextManager[Iterator[Chunk]]]
+
+
+def waiting_stream_of(device: Device) -> Streamer | None:
+    """How the device plays a stream in which it answers each block before it asks for the next."""
+    return getattr(device, "waiting_stream", None if device.info.lookahead else device.stream)
 
 
 def node_of(device: Device) -> Nonlinearity:

@@ -9,12 +9,13 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 
 from mgrc_hw.device import Chunk, Device, Drive, Finding, Floats, Knob, Setting, Settings
-from mgrc_hw.drivers.backend import Backend, BenchConfig, node_of
+from mgrc_hw.drivers.backend import Backend, BenchConfig, Streamer, node_of, waiting_stream_of
 from mgrc_hw.drivers.guard import GuardedDevice, Operator
 from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.physics.nonlinearity import Nonlinearity
@@ -102,13 +103,25 @@ class Corrected:
             return record.curve()
         return node_of(self._backend)
 
+    def stream(
+        self, inputs: Iterable[Floats], mask: Floats
+    ) -> AbstractContextManager[Iterator[Chunk]]:
+        return self._played(self._backend.stream, inputs, mask)
+
+    @property
+    def waiting_stream(self) -> Streamer | None:
+        play = waiting_stream_of(self._backend)
+        return partial(self._played, play) if play else None
+
     @contextmanager
-    def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:
+    def _played(
+        self, play: Streamer, inputs: Iterable[Floats], mask: Floats
+    ) -> Iterator[Iterator[Chunk]]:
         correction = self._correction()
         factor, zero = correction.state_factor, correction.state_offset
         if correction.state_offset_per_eta:
             zero += correction.state_offset_per_eta * self._backend.configure()["eta"]
-        with self._backend.stream(inputs, mask) as chunks:
+        with play(inputs, mask) as chunks:
             if factor == 1 and not zero:
                 yield chunks
             else:

@@ -46,7 +46,7 @@ class DriveCheck:
         """
         self._live = live
         self._limits, self._drive, self._mask, self._bench = limits, drive, mask, bench
-        self._slots = 0
+        self._slots = self._replayed = 0
         self._shape: _Shape | None = None
         self._squares = np.empty(0)
         # The output was parked before, and so the first slots get the middle of a window too.
@@ -66,6 +66,30 @@ class DriveCheck:
                 self._rms(volts)
                 self._band(volts)
         self._slots += len(block) * nodes
+
+    def admit_with_pauses(self, block: Floats, replayed_slots: int) -> None:
+        """In place of `admit`, for an output that may park after any step and then replay some.
+
+        It can so go between 0 V and any slot in one step, and dwell on its loudest slots.
+        """
+        limits, drive = self._limits, self._drive
+        slots = len(block) * self._mask.shape[1]
+        self._replayed += len(block) * replayed_slots
+        self._duration(self._slots + slots + self._replayed)
+        if limits.band_hz:
+            offence = "A drive that stops between its inputs has power outside"
+            raise self._refuse(offence, "band_hz", "Play the inputs as a whole file.")
+        low, high = input_extremes(block, self._mask)
+        if self._shape:
+            low, high = min(low, self._shape.low), max(high, self._shape.high)
+        self._shape = _Shape(low, high, 0.0, 0.0, 0.0)
+        input_v = max(abs(drive.gain_v * j + drive.offset_v) for j in (low, high))
+        self._judge_rms(input_v**2)
+        slew = (input_v + _feedback_v(drive, self._shape)) / drive.slot_s
+        if slew > (limits.max_slew_v_per_s or math.inf):
+            offence = f"In stopping between inputs the drive could change by {slew:.3g} V/s, above"
+            raise self._refuse(offence, "max_slew_v_per_s", "Lower eta or gamma, or raise theta.")
+        self._slots += slots
 
     def finish(self) -> None:
         """Judge what is left of a stream that is known to end here."""

@@ -10,7 +10,7 @@ from typing import NoReturn, Self
 import numpy as np
 
 from mgrc_hw.device import Chunk, Finding, Floats, Knob, Settings
-from mgrc_hw.drivers.backend import Backend, node_of
+from mgrc_hw.drivers.backend import Backend, node_of, waiting_stream_of
 from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.drivers.parking import LiveOutput, live_output
 from mgrc_hw.errors import BadInput, InstrumentFault, unknown
@@ -81,10 +81,27 @@ class GuardedDevice:
             return self._backend.configure(delay=self._knob("delay").nearest(float(nodes)))
         return self._backend.configure()
 
+    @property
+    def can_wait(self) -> bool:
+        """Whether `stream` takes `wait=True`."""
+        return waiting_stream_of(self._backend) is not None
+
     @contextmanager
-    def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:
-        """See `Device.stream`. A list of blocks is checked whole before anything is sent."""
+    def stream(
+        self, inputs: Iterable[Floats], mask: Floats, *, wait: bool = False
+    ) -> Iterator[Iterator[Chunk]]:
+        """See `Device.stream`. A list of blocks is checked whole before anything is sent.
+
+        With `wait`, no block is asked for until the last is answered, and the next may take any
+        time to come. The output is parked meanwhile, and the states are those of an unbroken run.
+        """
         self._require_idle()
+        play = waiting_stream_of(self._backend) if wait else self._backend.stream
+        if play is None:
+            raise BadInput(
+                f"{self.bench} takes up to {self.info.lookahead:,} inputs before it answers the "
+                "first, and cannot wait for them. Give it all the inputs at once."
+            )
         mask = as_mask(mask).copy()
         drive = self.settings_for(mask.shape[1]).drive
         if isinstance(inputs, np.ndarray):
@@ -96,7 +113,7 @@ class GuardedDevice:
             blocks = list(blocks)
         with self._live() as output:
             with output.calling():
-                chunks = output.parks.enter_context(self._backend.stream(blocks, mask))
+                chunks = output.parks.enter_context(play(blocks, mask))
             yield self._watched(chunks, output)
 
     def self_check(self) -> list[Finding]:

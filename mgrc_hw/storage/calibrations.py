@@ -21,6 +21,8 @@ from mgrc_hw.storage.outputs import claim, new_file, to_json
 
 VERSION = 2
 RETIRED = ".retired"
+FIRMWARE_SUFFIX = " with firmware protocol 1"
+"""Up to 0.2.0, a board's identity ended in this. It is the same rig with newer firmware."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,15 @@ class Rig:
     """What the instruments call themselves."""
     plant: str
     """A digest of all that the bench file says about the plant."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rig) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[str, str, str]:
+        return self.name, self.identity.removesuffix(FIRMWARE_SUFFIX), self.plant
 
 
 @dataclass(frozen=True)

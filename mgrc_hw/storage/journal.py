@@ -10,6 +10,7 @@ from typing import Any
 import filelock
 
 from mgrc_hw.errors import BadInput, StorageError, UnsafeDrive, option
+from mgrc_hw.storage.calibrations import FIRMWARE_SUFFIX
 from mgrc_hw.storage.outputs import DETAILS, REPORT, RESULT, Out, output_folder, to_json
 
 FILE = "journal.db"
@@ -96,8 +97,12 @@ def stored_plan(out: Out) -> dict[str, Any]:
     if folder := _resumed(out):
         with suppress(sqlite3.Error), closing(sqlite3.connect(folder / FILE)) as database:
             for (plan,) in database.execute("SELECT json FROM plan"):
-                return dict(json.loads(plan))
+                return _read_plan(plan)
     return {}
+
+
+def _read_plan(text: str) -> dict[str, Any]:
+    return dict(json.loads(text.replace(FIRMWARE_SUFFIX, "")))
 
 
 def _resumed(out: Out) -> Path | None:
@@ -150,7 +155,7 @@ def _agree(database: sqlite3.Connection, plan: dict[str, Any], folder: Path) -> 
             f"{folder / FILE} is not a journal of version {VERSION}, which this release reads. "
             f"Choose another {option('out')}."
         )
-    stored = json.loads(database.execute("SELECT json FROM plan").fetchone()[0])
+    stored = _read_plan(database.execute("SELECT json FROM plan").fetchone()[0])
     if changed := [key.lstrip("-") for key in stored | plan if stored.get(key) != plan.get(key)]:
         raise BadInput(
             f"The unfinished job in {folder} differs from this one in: {', '.join(changed)}. "

@@ -94,9 +94,9 @@ def play_until_it_fails(board, blocks):
         ("drop-inputs", "A frame of inputs was lost"),
         ("corrupt-states", "A corrupt frame came from the board"),
         ("drop-states", "A frame of states was lost"),
-        ("reset", "The board restarted"),
-        ("hang", "The board restarted"),
-        ("hang-in-tick", "The board restarted"),
+        ("reset", "The board restarted by its reset line"),
+        ("hang", "The board restarted by its watchdog"),
+        ("hang-in-tick", "The board restarted by its watchdog"),
         ("jam", "The board could not send its states fast enough"),
         ("stall", "The board missed a tick"),
     ],
@@ -197,8 +197,8 @@ def test_a_missing_port_is_one_sentence(shared_board, tmp_path):
 
 
 def test_another_firmware_version_is_refused(start_board, tmp_path):
-    board = start_board(firmware=build_firmware(tmp_path / "build", "-DPROTOCOL_VERSION=7"))
-    with pytest.raises(InstrumentFault, match=r"version 7.*needs version 1.*flash"):
+    board = start_board(firmware=build_firmware(tmp_path / "build", "-DPROTOCOL_VERSION=1"))
+    with pytest.raises(InstrumentFault, match=r"version 1.*needs version 2.*Flash it again"):
         open_bench(board.bench)
     assert "start" not in {event.name for event in board.events}
 

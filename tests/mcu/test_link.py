@@ -12,7 +12,6 @@ from mgrc_hw import acquire, make_mask, open_bench
 from mgrc_hw.drivers.backends.mcu import wire
 from mgrc_hw.drivers.backends.mcu.link import BURST, QUESTION_BYTES, Link
 from mgrc_hw.errors import InstrumentFault
-from sim.mcu.build import build_firmware
 from tests.mcu.test_faults import INPUTS, MASK, assert_right, play_until_it_fails
 
 OPTIBOOT_S = 1.4
@@ -69,14 +68,6 @@ def test_a_reset_in_a_run_is_waited_out(start_board, junk_bytes):
     _, message = play_until_it_fails(board, [INPUTS])
     assert re.match("The board restarted.*The output is parked", message)
     assert "erased" not in names(board)
-
-
-def test_firmware_without_a_pulse_still_runs(start_board, tmp_path):
-    board = start_board(firmware=build_firmware(tmp_path / "build", "-DPULSE=0"), boot_s=0.5)
-    with open_bench(board.bench) as device:
-        for _ in range(2):
-            time.sleep(0.1)
-            assert_right(acquire(device, INPUTS[:50], MASK))
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_achieved_theta_is_the_tick_that_the_board_keeps(start_board):
     assert (end.time_s - start.time_s) / (end.value - 1) == pytest.approx(
         settings["theta"] * 336e-6, rel=2e-4
     )
-    assert board.wait_for("free-ram").value >= 150
+    assert board.wait_for("free-ram").value >= 100
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 3, 8, 400])

@@ -20,10 +20,6 @@
  * tick of 4.1 ms, and below the watchdog's 16 ms. */
 #define HANG_COUNT (F_CPU / 1024 / 100)
 
-#ifndef PULSE
-#define PULSE 1 /* the tests set 0, for boards that still have the firmware of 0.2.0 */
-#endif
-
 static volatile bool pulse_due;
 
 /* Spend a constant plus exactly `cycles`. */
@@ -94,14 +90,14 @@ ISR(TIMER0_COMPA_vect)
     for (;;) {}
 }
 
-/* Every 16 ms between runs. A host that hears this knows that no bootloader is listening. */
+/* Every 16 ms while the ticks stand still. */
 ISR(TIMER2_OVF_vect)
 {
     GPIOR0 |= WORK_PENDING;
-    pulse_due = PULSE;
+    pulse_due = true;
 }
 
-void board_start(uint16_t tick_cycles)
+void board_start(length_t tick_cycles)
 {
     TIMSK2 = TCCR2B = 0;
     pulse_due = false;
@@ -137,15 +133,32 @@ bool board_read(int16_t *reading)
     return !(high & ADC_NULL_BIT);
 }
 
+void board_serial_number(uint8_t *bytes)
+{
+    (void)bytes; /* this chip has none that its datasheet vouches for */
+}
+
+/* The flags add up until they are cleared, and Optiboot leaves by the watchdog. Its older versions
+ * clear them all. */
+static uint8_t reset_cause(uint8_t flags)
+{
+    return flags & _BV(PORF)    ? RESET_POWER
+           : flags & _BV(BORF)  ? RESET_BROWN_OUT
+           : flags & _BV(EXTRF) ? RESET_PIN
+           : flags & _BV(WDRF)  ? RESET_WATCHDOG
+                                : RESET_UNKNOWN;
+}
+
 int main(void)
 {
     converters_begin();
+    uint8_t cause = reset_cause(MCUSR);
     MCUSR = 0; /* the watchdog cannot be turned off while its reset flag is set */
     board_park();
 
     TCCR0A = TCCR1A = TCCR2A = 0; /* a bootloader may have used the timers */
     uart_begin();
-    controller_boot();
+    controller_boot(cause);
 
     set_sleep_mode(SLEEP_MODE_IDLE);
     sleep_enable();
@@ -161,9 +174,8 @@ int main(void)
             continue;
         }
         if (pulse_due) {
-            static const uint8_t delimiter = 0;
             pulse_due = false;
-            board_send(&delimiter, 1);
+            controller_pulse();
             continue;
         }
         cli();

@@ -6,13 +6,23 @@
 #include <util/atomic.h>
 
 #define BOARD_NAME "ATmega328P"
+#define BOARD_CAPABILITIES 0
+#define BOARD_WIDE 0
+#define BOARD_RESENDS 0
 #define BOARD_CLOCK_HZ F_CPU
-#define BOARD_POOL_BYTES 1470u
+#define BOARD_POOL_BYTES 1534u
 #define BOARD_TICK_CYCLES 750u
+#define BOARD_ROW_CYCLES 90u
 #define BOARD_INPUT_CYCLES 320u
+#define BOARD_LONGEST_TICK 0xFFFFu
 /* A tick shifts a code into the DAC, the next latches it, and the one after reads the result. */
 #define BOARD_LAG 2
 #define BOARD_ATOMIC ATOMIC_BLOCK(ATOMIC_RESTORESTATE)
+
+static inline uint32_t board_nearest_tick(uint32_t cycles)
+{
+    return cycles;
+}
 
 /* Half the cycles of the compiler's library call. MULSU leaves its product's sign in the carry. */
 static inline int32_t board_multiply(int16_t a, int16_t b)

@@ -63,8 +63,9 @@ void board_receive(uint8_t *ring, uint8_t *ring_end)
     }
 }
 
-const uint8_t *board_received_to(void)
+const uint8_t *board_received_to(const uint8_t *unparsed)
 {
+    (void)unparsed;
     const uint8_t *at;
     __asm__ volatile("movw %0, r2" : "=r"(at) : : "memory");
     return at;

@@ -27,8 +27,8 @@ struct lane {
 
 static struct lane to_board = {.type = MSG_INPUTS}, to_host = {.type = MSG_STATES};
 static int port = -1;
-static bool host_present, inputs_ended;
-static uint64_t nodes, tick_cycles, slots_granted;
+static bool host_present, inputs_ended, board_waits, new_run;
+static uint64_t nodes, channels, tick_cycles, slots_granted;
 static avr_cycle_count_t heard_at;
 
 const char *cable_plug(void)
@@ -103,13 +103,16 @@ static void follow(const struct frame_parser *frame)
     heard_at = avr->cycle;
     switch (frame->bytes[FRAME_TYPE]) {
     case MSG_CONFIGURE:
-        tick_cycles = get16(payload);
-        nodes = get16(payload + 2);
+        tick_cycles = get32(payload + REGISTER_TICK);
+        nodes = get32(payload + REGISTER_NODES);
+        channels = payload[REGISTER_CHANNELS];
+        board_waits = get32(payload + REGISTER_LEAD_IN);
+        new_run = true;
         slots_granted = 0;
         inputs_ended = false;
         break;
     case MSG_INPUTS:
-        slots_granted += nodes * (frame->payload_bytes / 2);
+        slots_granted += channels ? nodes * (frame->payload_bytes / 2) / channels : 0;
         break;
     case MSG_END:
     case MSG_STOP:
@@ -192,6 +195,13 @@ void cable_damage_states(enum damage damage)
     to_host.damage = damage;
 }
 
+bool cable_run_is_new(void)
+{
+    bool was = new_run;
+    new_run = false;
+    return was;
+}
+
 avr_cycle_count_t cable_heard_at(void)
 {
     return heard_at;
@@ -204,6 +214,7 @@ bool cable_needs_host(uint64_t ticks)
     if (sooner > margin)
         margin = sooner < 3 * margin ? sooner : 3 * margin;
     bool inputs_low = (ticks + 3) * tick_cycles + margin > slots_granted * tick_cycles;
-    return (inputs_low && !inputs_ended) || avr->cycle - heard_at > QUIET_CYCLES ||
+    return (inputs_low && !inputs_ended && !board_waits) ||
+           avr->cycle - heard_at > QUIET_CYCLES ||
            to_host.ready - to_host.start > BUFFER_BYTES / 2;
 }

@@ -6,7 +6,7 @@
 #include "harness.h"
 #include "sim_elf.h"
 
-enum { TIMSK1 = 0x6F, TCCR1B = 0x81, RAM_START = 0x100, VECTORS_END = 26 * 4 };
+enum { MCUSR = 0x54, TIMSK1 = 0x6F, TCCR1B = 0x81, RAM_START = 0x100, VECTORS_END = 26 * 4 };
 
 #define RAM_PAINT 0xA5
 #define JUMP_TO_SELF 0xCFFF
@@ -33,7 +33,7 @@ static void no_sleep(avr_t *chip, avr_cycle_count_t cycles) {}
 static uint16_t find_halted(const elf_firmware_t *firmware)
 {
     for (uint32_t i = 0; i < firmware->symbolcount; i++)
-        if (!strcmp(firmware->symbol[i]->symbol, "halted"))
+        if (!strncmp(firmware->symbol[i]->symbol, "halted", 6)) /* the linker may add to it */
             return (uint16_t)firmware->symbol[i]->addr;
     fprintf(stderr, "harness: the firmware has no variable named halted\n");
     exit(2);
@@ -59,10 +59,11 @@ void chip_load(const char *path)
 
 /* simavr starts at once. The chip first waits for its crystal, whatever caused the reset, and
  * Optiboot then turns the watchdog off. */
-void chip_restart(double bootloader_s)
+void chip_restart(enum reset_flag cause, double bootloader_s)
 {
     report("reset", 0);
     avr_reset(avr);
+    avr->data[MCUSR] = cause;
     was_reset = false;
     listens_at = avr->cycle + (avr_cycle_count_t)(START_UP_S * CLOCK_HZ);
     boots_at = listens_at + (avr_cycle_count_t)(bootloader_s * CLOCK_HZ);
@@ -83,8 +84,8 @@ static void step(void)
 {
     bool asleep = avr->state == cpu_Sleeping;
     avr->run(avr);
-    if (was_reset) { /* by the watchdog */
-        chip_restart(0);
+    if (was_reset) {
+        chip_restart(BY_WATCHDOG, 0);
         chip_end_slice();
         return;
     }

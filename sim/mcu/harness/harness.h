@@ -26,9 +26,10 @@ static inline void take_register(avr_io_addr_t address, avr_io_read_t read, avr_
 /* chip.c: the processor, and what can be seen of the firmware in it. */
 
 enum place { INTERRUPTS_OFF, IN_TICK, IN_MAIN };
+enum reset_flag { BY_POWER = 1, BY_PIN = 2, BY_WATCHDOG = 8 }; /* in MCUSR */
 
 void chip_load(const char *path);
-void chip_restart(double bootloader_s);
+void chip_restart(enum reset_flag cause, double bootloader_s);
 /* The host has sent bytes. If the bootloader is listening, they cost the firmware. */
 void chip_hear_host(void);
 /* Run for this long, or until chip_end_slice() or a reset. */
@@ -95,6 +96,8 @@ void cable_give(uint8_t byte);
 /* Spoil the next frame of inputs, or of states. */
 void cable_damage_inputs(enum damage damage);
 void cable_damage_states(enum damage damage);
+/* The host has sent new registers since the last call. */
+bool cable_run_is_new(void);
 /* When the host's last frame came. */
 avr_cycle_count_t cable_heard_at(void);
 /* The run would fail if emulated time went on before the host has had its turn. */

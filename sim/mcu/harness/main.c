@@ -13,8 +13,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "frame.h"
 #include "harness.h"
-#include "protocol.h"
 
 #define TICKS_PER_EXCHANGE 256
 #define CATCH_UP_S 0.5 /* for a host that has all the bytes it is going to get */
@@ -76,7 +76,8 @@ void on_tick(void)
     if (!running) {
         running = true;
         host_late = false;
-        ticks = largest_step = 0;
+        if (cable_run_is_new()) /* and not one that has waited for its inputs */
+            ticks = largest_step = 0;
         report("start", 0);
     }
     ticks++;
@@ -104,7 +105,7 @@ void on_latch(uint16_t code)
 /* Only after the reset pin does the bootloader wait for an upload. */
 static void press_reset(void)
 {
-    chip_restart(boot_s);
+    chip_restart(BY_PIN, boot_s);
     for (int i = option("junk_bytes"); i > 0; i--)
         cable_give(lrand48() % 8 ? lrand48() : 0);
 }
@@ -237,7 +238,7 @@ int main(int count, char **arguments)
     });
     setvbuf(stdout, NULL, _IOLBF, 0);
     printf("port 0 %s\n", cable_plug());
-    chip_restart(0);
+    chip_restart(BY_POWER, 0);
     run();
     return 0;
 }

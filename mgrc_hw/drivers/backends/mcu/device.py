@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from time import sleep
+from typing import Any
 
 from pydantic import Field, PositiveFloat
 
@@ -21,31 +22,29 @@ from mgrc_hw.device import (
     Settings,
 )
 from mgrc_hw.drivers.backend import LoopConfig
-from mgrc_hw.drivers.backends.mcu import wire
 from mgrc_hw.drivers.backends.mcu.link import Link
 from mgrc_hw.drivers.backends.mcu.plan import (
     INT16_MAX,
     LATENCY_TIMER,
     LUMP_FREE_SLOT_S,
-    MAX_TICK_CYCLES,
-    Capacity,
+    SETTLE_TIME_CONSTANTS,
+    Load,
     Plan,
+    Planner,
     Scaling,
-    split_mask,
 )
 from mgrc_hw.drivers.backends.mcu.run import Run, lookahead
 from mgrc_hw.drivers.backends.mcu.self_check import check_adc, check_link, check_parking, check_soak
-from mgrc_hw.drivers.backends.mcu.wire import MID_CODE, Registers
-from mgrc_hw.drivers.drive_check import feedback_of
+from mgrc_hw.drivers.backends.mcu.wire import MID_CODE, Identity
+from mgrc_hw.drivers.drive_check import DriveCheck, feedback_of
 from mgrc_hw.errors import InstrumentFault
 from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, Nonlinearity
 
 DEFAULTS = {"eta": 0.9, "gamma": 0.8, "bias": 0.0, "theta": 0.2, "delay": 100.0, "raw": 0.0}
-SETTLE_TIME_CONSTANTS = 12
 NOISE_CODES = 4
 """The most that a reading is taken to stray: six standard deviations on a quiet rig."""
 ROUNDING_CODES = 1.25
-"""Half a DAC code each for the mask and the sum, and an eighth each for input and level."""
+"""Half a DAC code each for the mask and the sum, and an eighth each for two levels."""
 MAX_BIAS_SHARE = 0.95
 """Of the DAC's range. An input that cancels a larger bias would not fit in 16 bits."""
 
@@ -70,6 +69,19 @@ class Config(LoopConfig):
         # /dev/serial/by-id gives a port a second name.
         return (os.path.realpath(self.port) if self.port.startswith("/") else self.port,)
 
+    @property
+    def max_drive_v(self) -> float:
+        """The bench's limit, or the DAC's if that is lower."""
+        return min(self.limits.max_drive_v, self.dac_range_v * (1 - 1 / MID_CODE))
+
+    def planner(self, board: Identity) -> Planner:
+        scaling = Scaling(
+            dac_step=self.dac_range_v / self.scale_v / MID_CODE,
+            adc_step=self.adc_range_v / self.node_gain / self.scale_v / MID_CODE,
+        )
+        max_code = min(MID_CODE - 1, int(self.max_drive_v / self.dac_range_v * MID_CODE + 1e-9))
+        return Planner(board, scaling, max_code, self.host_latency_s, self.time_constant_s)
+
     def open(self) -> "Board":
         link = Link(self.port, self.timeout_s)
         with ExitStack() as on_failure:
@@ -84,18 +96,14 @@ class Board:
         self._config, self._link = config, link
         self._node = node = config.node.curve(config.scale_v, config.p)
         self._identity = board = link.greet()
-        self._capacity = Capacity(board, config.host_latency_s, config.time_constant_s)
-        self._scaling = scaling = Scaling(
-            dac_step=config.dac_range_v / config.scale_v / MID_CODE,
-            adc_step=config.adc_range_v / config.node_gain / config.scale_v / MID_CODE,
-        )
-        max_drive_v = min(config.limits.max_drive_v, config.dac_range_v * (1 - 1 / MID_CODE))
-        self._max_code = min(MID_CODE - 1, int(max_drive_v / config.dac_range_v * MID_CODE + 1e-9))
+        self._planner = planner = config.planner(board)
+        self._scaling = scaling = planner.scaling
         max_bias = MAX_BIAS_SHARE * MID_CODE * scaling.dac_step
-        longest_delay = self._capacity.longest_delay(1, MAX_TICK_CYCLES)
-        theta = self._capacity.theta
+        longest_delay = planner.longest_delay(Load(), board.longest_tick)
+        theta = planner.theta
+        serial_number = board.serial_number and f" with serial number {board.serial_number}"
         self.info = DeviceInfo(
-            identity=f"{board.name} with firmware protocol {wire.VERSION}",
+            identity=board.name + serial_number,
             backend="mcu",
             plant="mackey-glass",
             drive=Channel("drive", "V", 12),
@@ -105,12 +113,12 @@ class Board:
                 Knob("gamma", 0, 100),
                 Knob("bias", -max_bias, max_bias),
                 *([Knob("p", node.p, node.p, "fixed")] if node.p else []),
-                Knob("theta", theta(board.tick_cycles), theta(MAX_TICK_CYCLES)),
+                Knob("theta", theta(board.tick_cycles), theta(board.longest_tick)),
                 Knob("delay", board.least_delay, longest_delay),
                 Knob("hold", 1, 1, "fixed", whole=True),
                 Knob("raw", 0, 1, whole=True),
             ),
-            limits=config.limits.model_copy(update={"max_drive_v": max_drive_v}).limits(),
+            limits=config.limits.model_copy(update={"max_drive_v": config.max_drive_v}).limits(),
             max_nodes=longest_delay,
             lookahead=lookahead(board.tick_cycles / board.clock_hz),
         )
@@ -127,14 +135,13 @@ class Board:
     def configure(self, **settings: float) -> Settings:
         requested = self._requested | settings
         if requested != self._requested:
-            self._registers = self._link.load(self._to_registers(requested))
+            self._registers = self._link.load(self._planner.registers(requested))
             self._requested = requested
         config, scaling, registers = self._config, self._scaling, self._registers
         read_back = {
             "eta": scaling.eta(scaling.feedback(requested["eta"])),
-            "gamma": scaling.gamma(registers.gamma, scaling.split_gamma(requested["gamma"])[1]),
             "bias": scaling.bias(registers.offset),
-            "theta": self._capacity.theta(registers.tick_cycles),
+            "theta": self._planner.theta(registers.tick_cycles),
             "delay": float(registers.delay),
         }
         details = {
@@ -158,7 +165,7 @@ class Board:
             details,
             Drive(
                 slot_s=registers.tick_cycles / self._identity.clock_hz,
-                gain_v=config.scale_v * read_back["gamma"],
+                gain_v=config.scale_v * requested["gamma"],
                 offset_v=config.scale_v * read_back["bias"],
                 feedback_v=config.scale_v * (eta * peak + rounding),
                 feedback=replace(feedback, parks_at_once=True),
@@ -168,31 +175,50 @@ class Board:
     def node(self) -> Nonlinearity:
         return self._node
 
+    def stream(
+        self, inputs: Iterable[Floats], mask: Floats
+    ) -> AbstractContextManager[Iterator[Chunk]]:
+        return self._play(self._plan_for(inputs, mask, waiting=False), inputs)
+
+    def waiting_stream(
+        self, inputs: Iterable[Floats], mask: Floats
+    ) -> AbstractContextManager[Iterator[Chunk]]:
+        """Between blocks the board parks. It then replays a lead-in, which the guard cannot see."""
+        plan, drive = self._plan_for(inputs, mask, waiting=True), self.configure().drive
+        pauses = mask.shape[1] // plan.registers.nodes
+        check = DriveCheck(self.info.limits, drive, mask, "the bench file", live=True)
+
+        def admitted() -> Iterator[Floats]:
+            for block in inputs:
+                check.admit_with_pauses(block, pauses * plan.registers.lead_in)
+                yield block
+
+        return self._play(plan, admitted())
+
+    def plan(self, mask: Floats, **options: Any) -> Plan:
+        """`Planner.plan`, at the present settings."""
+        theta = self._planner.theta(self._registers.tick_cycles)
+        return self._planner.plan(self._requested | {"theta": theta}, mask, **options)
+
+    def _plan_for(self, inputs: Iterable[Floats], mask: Floats, waiting: bool) -> Plan:
+        """A node bias comes as a last channel of ones. Where that is known, they are not sent."""
+        known = inputs if isinstance(inputs, Sequence) else []
+        biased = len(mask) > 1 and bool(known) and all((b[:, -1] == 1).all() for b in known)
+        plan = self.plan(mask, biased=biased, waiting=waiting)
+        if all(map(plan.holds, known)):
+            return plan
+        return self.plan(mask, waiting=waiting, on_host=True)
+
     @contextmanager
-    def stream(self, inputs: Iterable[Floats], mask: Floats) -> Iterator[Iterator[Chunk]]:
-        settings, registers = self.configure(), self._registers
-        if settings["raw"]:
-            registers = registers._replace(delay=self._identity.least_delay)
-        channels, nodes = mask.shape
-        held = self._capacity.board_nodes(channels, nodes, registers.delay, registers.tick_cycles)
-        levels, weights = split_mask(mask, held)
-        queue_bytes = self._capacity.queue_bytes(held, registers.delay)
-        plan = Plan(
-            nodes=nodes,
-            board_nodes=held,
-            weights=weights * self._scaling.split_gamma(self._requested["gamma"])[1],
-            slot_s=settings.drive.slot_s,
-            state_step=settings["eta"] * self._scaling.adc_step,
-            queue_bytes=queue_bytes,
-        )
+    def _play(self, plan: Plan, inputs: Iterable[Floats]) -> Iterator[Iterator[Chunk]]:
         if not plan.survives_lumps(self._config.host_latency_s) and self._link.delivers_lumps():
-            theta = self._capacity.theta(LUMP_FREE_SLOT_S * self._identity.clock_hz)
+            theta = self._planner.theta(LUMP_FREE_SLOT_S * self._identity.clock_hz)
             raise InstrumentFault(
                 f"The USB adapter on {self._link.port} delivers states in lumps, too far apart for "
                 f"this run. Nothing was driven. {LATENCY_TIMER} Or use theta of at least "
                 f"{theta * 1.01:.3g}."
             )
-        self._link.load(registers._replace(nodes=held), wire.pack(levels))
+        self._link.load(plan.registers, plan.mask_bytes)
         self._settle()
         run = Run(self._link, plan)
         try:
@@ -225,16 +251,3 @@ class Board:
     def _settle(self) -> None:
         """Let the node forget the last stream."""
         sleep(SETTLE_TIME_CONSTANTS * self._config.time_constant_s)
-
-    def _to_registers(self, requested: dict[str, float]) -> Registers:
-        scaling = self._scaling
-        return Registers(
-            tick_cycles=round(requested["theta"] / self._capacity.theta(1)),
-            nodes=1,
-            delay=round(requested["delay"]),
-            feedback=0 if requested["raw"] else scaling.feedback(requested["eta"]),
-            gamma=scaling.split_gamma(requested["gamma"])[0],
-            offset=scaling.offset(requested["bias"]),
-            lowest_code=MID_CODE - self._max_code,
-            highest_code=MID_CODE + self._max_code,
-        )

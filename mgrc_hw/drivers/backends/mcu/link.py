@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 import serial
 
 from mgrc_hw.drivers.backends.mcu import wire
-from mgrc_hw.drivers.backends.mcu.wire import Frame, Identity, Message, Registers
+from mgrc_hw.drivers.backends.mcu.wire import Frame, Identity, Message, Registers, Reset
 from mgrc_hw.errors import InstrumentFault
 
 try:
@@ -36,7 +36,7 @@ STALE_S = 0.05
 """What comes this soon after opening the port may be from before the reset that this caused."""
 LEAST_BOOT_S = 2.5
 """Longer than an Arduino's bootloaders listen."""
-BURST, QUESTION_BYTES = 48, 90
+BURST, QUESTION_BYTES, QUESTION_PAYLOAD = 32, 150, 64
 """Questions this far apart on the wire are answered at the byte rate of the fastest run."""
 LUMP_TRIES, SMOOTH_READS = 30, 6
 """A burst that a pause of ours cuts up comes back in a few lumps, but never in this many."""
@@ -55,13 +55,15 @@ class Link:
         """Of the last frame that was made."""
         self.boots = 0
         """How many times the board has said that it has just started."""
+        self.last_reset = Reset.UNKNOWN
+        self.resends = False
+        """Whether the board is known to be one that does."""
+        self._max_payload = 0
         self._parser = wire.Parser()
         self._unread: deque[Frame | None] = deque()
         self._tail = b""
         self._read_at = self._alive_at = -math.inf
-        self.pulses = False
-        """Whether the firmware is known to send a delimiter every 16 ms between runs."""
-        self._answered = self._smooth = False
+        self._smooth = False
         self._pieces: list[bytes] | None = None
         # An answer meant for an earlier program on this port must not pass for ours.
         self._tickets = itertools.count(secrets.randbits(30))
@@ -79,10 +81,15 @@ class Link:
 
     @property
     def may_speak(self) -> bool:
-        return time.monotonic() < self._alive_at + FRESH_S
+        return self.resends or time.monotonic() < self._alive_at + FRESH_S
 
     def close(self) -> None:
         self._serial.close()
+
+    def wake(self) -> None:
+        """Cut short another thread's wait in `read`."""
+        with self._watched():
+            self._serial.cancel_read()
 
     def frame(self, kind: Message, position: int, payload: bytes = b"") -> bytes:
         """The next frame in sequence."""
@@ -104,10 +111,12 @@ class Link:
                 self._pieces.append(data)
             frames = self._parser.feed(data)
             self._unread.extend(frames)
-            self.boots += sum(f is not None and f.kind == Message.BOOTED for f in frames)
+            for frame in frames:
+                if frame and frame.kind == Message.BOOTED:
+                    self.boots += 1
+                    self.last_reset = Reset(int.from_bytes(frame.payload, "little"))
             self._tail = (self._tail + data)[-3:]
             pulse = bool(data) and self._tail == 3 * wire.DELIMITER
-            self.pulses |= pulse
             now = time.monotonic()
             if pulse or (frames and frames[-1]):
                 # Bytes that lay waiting may be as old as the last read.
@@ -118,7 +127,7 @@ class Link:
     def greet(self) -> Identity:
         """Wait out the restart that opening the port may have caused."""
         time.sleep(STALE_S)
-        reply = self._ask(Message.HELLO, Message.IDENTITY, repeat=True)
+        reply = self._ask(Message.HELLO, Message.IDENTITY)
         flash = FLASH.format(port=self.port)
         if reply is None:
             heard = "sends something else" if self._tail else "is silent"
@@ -132,21 +141,24 @@ class Link:
                 f"The firmware on {self.port} speaks protocol version {version}, and this release "
                 f"needs version {wire.VERSION}. Nothing was sent. Flash it again: {flash}"
             )
-        return Identity.unpack(reply.payload)
+        board = Identity.unpack(reply.payload)
+        self.resends, self._max_payload = board.resends, board.max_payload
+        self.last_reset = board.last_reset
+        return board
 
-    def load(self, registers: Registers, mask: bytes = b"") -> Registers:
-        """Set up a run. Returns the board's registers."""
+    def load(self, registers: Registers, body: bytes = b"") -> Registers:
+        """Set up a run. Returns the board's registers, whose tick is the nearest that it makes."""
         for _ in range(LOAD_ATTEMPTS):
-            reply = self._ask(Message.CONFIGURE, Message.SETTINGS, wire.REGISTERS.pack(*registers))
-            if reply and self._upload(mask):
-                echo = Registers(*wire.REGISTERS.unpack_from(reply.payload))
-                if echo == registers:
+            reply = self._ask(Message.CONFIGURE, Message.SETTINGS, registers.pack())
+            if reply and self._upload(body):
+                echo = Registers.unpack(reply.payload)
+                if echo[1:] == registers[1:]:
                     return echo
         raise self._unanswered("did not confirm its settings and mask")
 
     def probe(self) -> int | None:
         """The ADC's reading with the DAC left as it is, or None if the ADC does not answer."""
-        reply = self._ask(Message.PROBE, Message.READING, repeat=True)
+        reply = self._ask(Message.PROBE, Message.READING)
         if reply is None:
             raise self._unanswered("has stopped answering")
         reading, answered = struct.unpack("<h?", reply.payload)
@@ -155,13 +167,13 @@ class Link:
     def park(self) -> bool:
         """Stop any run, and say whether the board confirmed it."""
         with suppress(PortLost):
-            return self._ask(Message.STOP, Message.STOPPED, repeat=True) is not None
+            return self._ask(Message.STOP, Message.STOPPED) is not None
         return False
 
     def burst(self) -> list[bytes]:
         """Load the link both ways with `BURST` questions. Returns the bytes of each read."""
         questions = b"".join(
-            self.frame(Message.HELLO, 0, secrets.token_bytes(wire.MAX_PAYLOAD)).rjust(
+            self.frame(Message.HELLO, 0, secrets.token_bytes(QUESTION_PAYLOAD)).rjust(
                 QUESTION_BYTES, wire.DELIMITER
             )
             for _ in range(BURST)
@@ -182,6 +194,7 @@ class Link:
 
     def delivers_lumps(self) -> bool:
         """Whether a steady stream is held back. A busy computer looks so too, but not each time."""
+        self._smooth |= self.resends  # It has USB of its own.
         for _ in range(LUMP_TRIES):
             if self._smooth:
                 break
@@ -193,41 +206,32 @@ class Link:
         """Return when no bootloader can be listening. Whatever arrives meanwhile is skipped."""
         deadline = time.monotonic() + max(LEAST_BOOT_S, self.timeout_s)
         while not self.may_speak and time.monotonic() < deadline:
-            with self._watched():
-                # Firmware of 0.2.0 and before has no pulse, so its last answer has to do.
-                if self._answered and not (self.pulses or self._serial.in_waiting):
-                    return
             self.read().clear()
 
-    def _upload(self, mask: bytes) -> bool:
-        for start in range(0, len(mask), wire.MAX_PAYLOAD):
-            end = start + wire.MAX_PAYLOAD
-            reply = self._ask(Message.MASK, Message.MASK_HASH, mask[start:end], position=start)
-            if reply is None or reply.payload != wire.crc16(mask[:end]):
+    def _upload(self, body: bytes) -> bool:
+        for start in range(0, len(body), self._max_payload):
+            piece = body[start : start + self._max_payload]
+            reply = self._ask(Message.LOAD, Message.LOADED, piece, start)
+            if reply is None or reply.payload != wire.crc16(piece):
                 return False
         return True
 
     def _ask(
-        self,
-        question: Message,
-        answer: Message,
-        payload: bytes = b"",
-        *,
-        position: int | None = None,
-        repeat: bool = False,
+        self, question: Message, answer: Message, payload: bytes = b"", position: int | None = None
     ) -> Frame | None:
         """Skip whatever else arrives. None if the board refuses, or does not answer in time."""
         position = next(self._tickets) if position is None else position
+        loading = question in (Message.CONFIGURE, Message.LOAD)
+        # The delimiter in front ends any half frame that the board is holding.
+        asking = wire.DELIMITER + self.frame(question, position, payload)
         self.await_life()
-        now = ask_at = time.monotonic()
-        deadline = now + (self.timeout_s if repeat else self.timeout_s / LOAD_ATTEMPTS)
-        self._answered = asked = False
+        self.write(asking)
+        now = asked_at = time.monotonic()
+        deadline = now + self.timeout_s / (LOAD_ATTEMPTS if loading else 1)
         while now < deadline:
-            if not asked or (now >= ask_at and self.may_speak):
-                asked = True
-                # The delimiter in front ends any half frame that the board is holding.
-                self.write(wire.DELIMITER + self.frame(question, position, payload))
-                ask_at = now + REPEAT_S if repeat else deadline
+            if now >= asked_at + REPEAT_S and self.may_speak and (self.resends or not loading):
+                self.write(asking)
+                asked_at = now
             now = time.monotonic()
             frames = self.read()
             while frames:
@@ -237,10 +241,8 @@ class Link:
                 # STOPPED counts slots where other answers echo the position.
                 echoes = frame.position == position or answer == Message.STOPPED
                 if frame.kind == answer and echoes:
-                    self._answered = True
                     return frame
-                if frame.kind == Message.STOPPED and frame.sequence == self.sequence and not repeat:
-                    self._answered = True
+                if frame.kind == Message.STOPPED and frame.sequence == self.sequence and loading:
                     return None
         return None
 

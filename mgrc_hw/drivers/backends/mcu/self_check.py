@@ -11,12 +11,13 @@ from mgrc_hw.device import Device, Finding, Floats
 from mgrc_hw.drivers.backends.mcu import wire
 from mgrc_hw.drivers.backends.mcu.link import BURST, Link
 from mgrc_hw.drivers.backends.mcu.plan import LATENCY_TIMER
+from mgrc_hw.drivers.backends.mcu.run import ADC_WIRES
 from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.errors import UnsafeDrive
 
 PROBES = 21
 SLOW_ROUND_TRIP_S = 0.1
-SOAK_BURSTS = 40
+SOAK_BURSTS = 45
 LOSES = "A CH340 bridge, which most Nano clones have, does that under two-way load."
 ALTERS = "The stock firmware of an Uno's 16U2 bridge does that at this speed."
 TEST_DRIVE_SHARE = 0.15
@@ -72,8 +73,7 @@ def check_soak(link: Link) -> Finding:
 
 def check_adc(link: Link) -> Finding:
     if link.probe() is None:
-        remedy = "Check its supply, and its wires: CS to D9, DOUT to D12, CLK to D13."
-        return Finding("converter", False, "The ADC does not answer.", remedy)
+        return Finding("converter", False, "The ADC does not answer.", ADC_WIRES)
     return Finding("converter", True, "The ADC answers.")
 
 
@@ -104,7 +104,7 @@ def check_parking(
         f"A drive of 0 V gives {zero:.0f}."
     )
     if abs(rest - zero) > PARKED_CODES:
-        remedy = "Check the DAC's wires to D8 and D10. Idle, the node's input should be near 0 V."
+        remedy = "Check the DAC's CS and LDAC wires. Idle, the node's input should be near 0 V."
         return Finding("parking", False, detail, remedy)
     if abs(driven - rest) < LEAST_RESPONSE_CODES:
         return Finding("parking", None, detail, "The drive hardly shows. Mend the loopback first.")
