@@ -29,7 +29,7 @@ def section(page, start):
 
 
 def rows(text, heading):
-    """From the first table with this heading: each name in its first column, and the other cells."""
+    """Of the first table with this heading: each name in its first column, and the other cells."""
     table = re.search(rf"^\| {heading} \|.*\n.*\n((?:\|.*\n?)+)", text, re.MULTILINE)[1]
     lines = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
     return {name: cells for first, *cells in lines for name in re.findall("`(.+?)`", first)}
