@@ -5,6 +5,7 @@ These tests drive the bench that the fixture names. Nothing else in the package 
 
 import copy
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import ClassVar
 
@@ -94,6 +95,27 @@ class DeviceContract:
         lengths = [len(chunk.states) for chunk in chunks]
         assert [chunk.start for chunk in chunks] == np.cumsum([0, *lengths[:-1]]).tolist()
         self.assert_same(np.concatenate([chunk.states for chunk in chunks]), whole)
+
+    def test_a_waiting_stream_answers_each_block_before_it_asks_for_the_next(
+        self, device: GuardedDevice, inputs: Floats, mask: Floats
+    ) -> None:
+        if not device.can_wait:
+            with pytest.raises(BadInput, match="cannot wait"), device.stream([], mask, wait=True):
+                pass
+            return
+        whole = acquire(device, inputs, mask).states
+        answers: list[Floats] = []
+
+        def blocks() -> Iterator[Floats]:
+            cuts = [0, 1, *range(self.steps - 10, self.steps + 1)]
+            for start, stop in pairwise(cuts):
+                assert sum(map(len, answers)) == start
+                yield inputs[start:stop]
+
+        with device.stream(blocks(), mask, wait=True) as stream:
+            for chunk in stream:
+                answers += [chunk.states]
+        self.assert_same(np.concatenate(answers), whole)
 
     def test_channels_add_up_through_the_mask(
         self, device: GuardedDevice, inputs: Floats, mask: Floats

@@ -1,8 +1,7 @@
 """The host's model of the virtual board: the simulator's held loop, with the same converters."""
 
-import numpy as np
-
 from mgrc_hw.device import Floats
+from mgrc_hw.masks import with_node_bias
 from mgrc_hw.physics.loop import Converters, Loop, LoopParameters
 from mgrc_hw.physics.nonlinearity import mackey_glass
 from mgrc_hw.storage.recording import Recording
@@ -19,5 +18,7 @@ def codes_from_model(recording: Recording) -> Floats:
         Converters(ADC_STEP, ADC_RANGE, DAC_STEP),
     )
     inputs = recording.inputs.reshape(recording.steps, -1)
-    expected = loop.run(inputs, np.atleast_2d(recording.mask))
+    expected = loop.run(
+        *with_node_bias(inputs, recording.mask, recording.node_bias, settings["gamma"])
+    )
     return (recording.states - expected) / settings["eta"] / ADC_STEP

@@ -1,5 +1,6 @@
 import subprocess
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from sim.mcu.build import FIRMWARE
 
 NATIVE = Path(__file__).parent / "native"
 CORE = FIRMWARE / "core"
+NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
 STRAIGHT = {"nonlinearity": 0}
 """Converters without INL, so that the firmware's arithmetic can be checked to a code."""
 
@@ -35,29 +37,28 @@ def start_board(require_tool, tmp_path):
         yield lambda **options: boards.enter_context(virtual_board(tmp_path, **STRAIGHT | options))
 
 
-@pytest.fixture(scope="module")
-def compiled(require_tool, tmp_path_factory):
-    """Build a program of native/ with files of the core, under address and UB sanitizers."""
+@pytest.fixture(scope="session")
+def native(require_tool, tmp_path_factory):
+    """Build a program of native/ with the core, under address and UB sanitizers."""
     require_tool("cc")
     folder = tmp_path_factory.mktemp("native")
 
-    def build(name, core_files):
-        sources = [NATIVE / f"{name}.c", *CORE.glob(core_files)]
+    @cache
+    def build(name, wide):
+        program = folder / f"{name}-{wide:d}"
+        others = [path for path in CORE.glob("*.c") if path.stem not in ("controller", "loop")]
+        sources = [NATIVE / f"{name}.c", *(others if name == "board" else [CORE / "frame.c"])]
         # Without -no-pie, the address sanitizer can collide with the kernel's random layout.
         flags = "-std=c99 -pedantic -Wall -Wextra -Werror -g -no-pie -fsanitize=address,undefined"
-        command = ["cc", *flags.split(), "-fno-sanitize-recover=all", f"-I{CORE}", f"-I{NATIVE}"]
-        subprocess.run([*command, *sources, "-o", folder / name], check=True)
-
-        def run(data, *arguments):
-            done = subprocess.run(
-                [folder / name, *arguments],
-                input=data,
-                capture_output=True,
-                env={"ASAN_OPTIONS": "detect_leaks=0"},
-            )
-            assert done.returncode == 0, done.stderr.decode()
-            return done.stdout
-
-        return run
+        command = ["cc", *flags.split(), "-fno-sanitize-recover=all", f"-DBOARD_WIDE={wide:d}"]
+        command += [f"-I{CORE}", f"-I{NATIVE}", *sources, "-lm", "-o", program]
+        subprocess.run(command, check=True)
+        return program
 
     return build
+
+
+def output_of(program, data, *arguments):
+    done = subprocess.run([program, *arguments], input=data, capture_output=True, env=NO_LEAK_CHECK)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from mgrc_hw.drivers.backends.mcu import wire
 from mgrc_hw.drivers.backends.mcu.wire import Frame, Message
 from sim.mcu.build import FIRMWARE
+from tests.mcu.conftest import output_of
 from tests.mcu.strategies import junk, payloads
 
 bytes_ = st.integers(0, 255)
 frames = st.builds(Frame, bytes_, bytes_, st.integers(0, 2**32 - 1), payloads)
 read_sizes = st.integers(1, 200)
-LONGEST = Frame(4, 1, 0x01010101, b"\1" * 64)
+LONGEST = Frame(4, 1, 0x01010101, b"\1" * wire.MAX_PAYLOAD)
 
 
 def parse_on_host(data, size):
@@ -23,11 +24,10 @@ def parse_on_host(data, size):
 
 
 @pytest.fixture(scope="module")
-def parse_in_c(compiled):
-    run = compiled("parse", "frame.c")
+def parse_in_c(native):
     return lambda data, size: [
         None if line == b"bad" else bytes.fromhex(line.decode())
-        for line in run(data, str(size)).split()
+        for line in output_of(native("parse", wide=True), data, str(size)).split()
     ]
 
 

@@ -37,6 +37,27 @@ def test_states_are_within_a_code_of_the_hosts_model(nano, nodes, kind, channels
     assert recording.states.std() > 100 * ADC_STEP
 
 
+@pytest.mark.parametrize(("channels", "delay"), [(1, 101), (3, 101), (1, 500)])
+def test_a_bias_for_each_node_is_held_on_the_board(nano, channels, delay):
+    """These slots are too short for the host to apply the mask."""
+    theta = (860 + 200 * (channels > 1)) / 16e6 / 336e-6
+    nano.configure(**OPERATING_POINT, theta=theta, delay=delay)
+    mask, bias = (
+        make_mask(100, "uniform", channels=channels),
+        0.2 * make_mask(100, "uniform", seed=7),
+    )
+    recording = acquire(nano, inputs(80, channels), mask, node_bias=bias)
+    assert np.sqrt(np.mean(codes_from_model(recording) ** 2)) < 1
+
+
+def test_large_channels_that_cancel_are_masked_by_the_host_or_refused(nano):
+    nano.configure(**OPERATING_POINT, theta=0.3, delay=21)
+    block, mask = 50 + inputs(50, 2), np.outer([1, -1], make_mask(20))
+    assert np.sqrt(np.mean(codes_from_model(acquire(nano, block, mask)) ** 2)) < 1
+    with pytest.raises(BadInput, match="cancel"), nano.stream(iter([block]), mask) as stream:
+        next(stream)
+
+
 def test_the_default_board_is_noisy(nano):
     settings = nano.configure(raw=1, gamma=0, bias=0)
     codes = record(nano, np.ones(200), make_mask(20)).states / settings["eta"] / ADC_STEP
