@@ -13,7 +13,7 @@ from mgrc_hw.device import Chunk, Floats
 from mgrc_hw.drivers.backend import LimitsTable
 from mgrc_hw.drivers.backends import sim
 from mgrc_hw.drivers.calibrated import CalibratedDevice
-from sim.mcu.board import ADC_RANGE, DAC_RANGE, DEFAULTS, RIG, analog_tables
+from sim.mcu.board import ADC_RANGE, DAC_RANGE, DEFAULTS, NANO, RIG
 from sim.plants import FORMULA, Curve
 
 MID_CODE = 2048
@@ -51,7 +51,7 @@ def open_held_loop(
 class _HeldLoop(sim.Simulator):
     def __init__(self, config: sim.Config, curve: Curve, second_pole: float, seed: int) -> None:
         super().__init__(config)
-        self._tables, self._rng = analog_tables(curve), np.random.default_rng(seed)
+        self._tables, self._rng = NANO.tables(curve), np.random.default_rng(seed)
         self._second = 1 / max(second_pole, 1e-4)
         knobs = (
             replace(knob, control="fixed") if knob.name in ("p", "hold") else knob

@@ -47,7 +47,7 @@ int chip_free_ram(void);
 /* analog.c: the SPI bus, both converters and the node. */
 
 struct analog_options {
-    const char *tables; /* a file of the doubles that analog_tables() in board.py gives */
+    const char *tables; /* a file of the doubles that Rig.tables() in rig.py gives */
     double time_constant_s;
     double noise_codes, offset_codes; /* at the ADC */
     bool adc_missing;
