@@ -7,9 +7,11 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -q && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends
 
-# Compilers for the firmware, its harness and JiTCDDE, the AVR emulator, and SPICE.
+# Compilers for the firmware, its harness and JiTCDDE, the emulators, and SPICE. A Node.js that
+# came from elsewhere has its own npm, which Debian's would conflict with.
 TEST_PACKAGES := gcc g++ libc6-dev pkg-config gcc-avr avr-libc binutils-avr avrdude libsimavr-dev \
-	libelf-dev ngspice python3-dev
+	libelf-dev ngspice python3-dev cmake ninja-build gcc-arm-none-eabi libnewlib-arm-none-eabi \
+	$(if $(shell command -v npm),,nodejs npm)
 
 .PHONY: demo test lint system-packages
 
@@ -18,6 +20,7 @@ demo: $(VENV)/.installed
 
 # One BLAS thread each, because the tests already use every core.
 test: system-packages lint
+	$(BIN)/python -c 'from sim.pico import build; build.build_firmware(); build.node_modules()'
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 8 --dist worksteal
 	bash tests/package/check_install.sh wheel $(PYTHON)
 

@@ -1,5 +1,7 @@
 # make                           build build/mgrc.hex
 # make flash PORT=/dev/ttyUSB0   flash an Uno or a Nano; add UPLOAD_BAUD=57600 for an old Nano
+# make pico                      build build/pico/mgrc.uf2; PICO_SDK_PATH names an SDK of your own
+# make ship                      build it, and make it the image that `mgrc firmware` writes
 
 BOARD := atmega328p
 BUILD ?= build
@@ -12,7 +14,12 @@ AVR_FLAGS := -mmcu=$(BOARD) -DF_CPU=16000000ul -std=gnu99 -O2 -flto -fshort-enum
 	$(foreach n,2 3 4 5 6 7,-ffixed-r$(n)) \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Werror -Icore -Iboards/$(BOARD)
 
-.PHONY: all flash clean
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mgrc_hw
+FETCHED_SDK := $(CACHE)/pico-sdk-2.1.1
+SDK := $(or $(PICO_SDK_PATH),$(FETCHED_SDK)/pico-sdk)
+PICO := $(BUILD)/pico
+
+.PHONY: all flash pico ship clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/mgrc.hex
@@ -28,6 +35,19 @@ $(BUILD)/mgrc.hex: $(BUILD)/mgrc.elf
 flash: $(BUILD)/mgrc.hex
 	$(if $(PORT),,$(error Name the board's serial port, as in: make flash PORT=/dev/ttyUSB0))
 	avrdude -p $(BOARD) -c arduino -P "$(PORT)" -b $(UPLOAD_BAUD) -D -U flash:w:$<:i
+
+# CMake cannot change its SDK, so another one starts the folder afresh.
+pico:
+	$(if $(PICO_SDK_PATH),,bash boards/rp2040/fetch-sdk.sh "$(FETCHED_SDK)")
+	[ "$$(cat $(PICO)/sdk 2>/dev/null)" = "$(SDK)" ] || { rm -rf $(PICO) && \
+		cmake -S boards/rp2040 -B $(PICO) -G Ninja --log-level=WARNING -DPICO_SDK_PATH="$(SDK)" && \
+		echo "$(SDK)" >$(PICO)/sdk; }
+	cmake --build $(PICO)
+	[ $(PICO)/mgrc.uf2 -nt $(PICO)/mgrc.bin ] || \
+		python3 ../mgrc_hw/pico/uf2.py $(PICO)/mgrc.bin $(PICO)/mgrc.uf2
+
+ship: pico
+	install -m 644 $(PICO)/mgrc.bin ../mgrc_hw/pico/firmware.bin
 
 clean:
 	rm -rf $(BUILD)

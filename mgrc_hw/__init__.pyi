@@ -3,6 +3,7 @@ from .api import calibrate as calibrate
 from .api import characterize as characterize
 from .api import check as check
 from .api import export as export
+from .api import firmware as firmware
 from .api import inspect as inspect
 from .api import judge_chaos as judge_chaos
 from .api import predict as predict

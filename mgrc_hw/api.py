@@ -524,6 +524,21 @@ def export(session: Any, out: str | Path) -> Result:
 
 
 @command
+def firmware(*, out: Out = True) -> Result:
+    """Write the Raspberry Pi Pico's firmware as a UF2 file, to copy to the board."""
+    from mgrc_hw.pico.uf2 import NOTICES, pico_uf2
+    from mgrc_hw.storage.outputs import new_file
+    from mgrc_hw.storage.results import Findings
+
+    path = Path(out if isinstance(out, str | Path) else "mgrc-pico.uf2")
+    if path.suffix.lower() != ".uf2":
+        raise BadInput(f"{option('out')} must name a new .uf2 file, not {path}.")
+    with new_file(path) as part:
+        part.write_bytes(pico_uf2())
+    return finished(Findings("firmware", {"file": path, "notices": NOTICES}))
+
+
+@command
 def reproduce(
     paper: str | None = None,
     *,

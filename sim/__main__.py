@@ -21,7 +21,7 @@ from pathlib import Path
 from mgrc_hw.errors import BadInput, MgrcError
 from sim.options import one_of
 
-BENCHES = ("mcu", "daq", "visa")
+BENCHES = ("mcu", "pico", "daq", "visa")
 
 
 def main(arguments: list[str]) -> int:

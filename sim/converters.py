@@ -16,6 +16,8 @@ class Linearity(NamedTuple):
 
 
 MCP4921, MCP3201 = Linearity(2.0, 0.2), Linearity(1.0, 0.5)
+# The AD5541A has 16 bits, of which the top 12 are used.
+AD5541A, AD7476A = Linearity(1 / 16, 1 / 16), Linearity(0.75, 0.75)
 CARD_OUTPUT, CARD_INPUT = Linearity(2.0, 1.0), Linearity(2.0, 0.5)
 SCOPE = Linearity(0.5, 0.25)
 

@@ -177,6 +177,7 @@ FLAGS = {
     "inspect.data": Flag("A data file, a session or a run's folder.", "FILE", Path),
     "export.session": Flag("A session, or a run's folder.", "SESSION", Path),
     "export.out": Flag("A new .npz, .mat, .csv or .nc file.", "OUT", Path),
+    "firmware.out": Flag("A new file. By default, mgrc-pico.uf2.", "FILE.uf2", Path),
     "reproduce.paper": Flag("bao, tang, lu, wang or li. By default, all.", "[PAPER]"),
     "reproduce.quick": _switch("Smaller sizes and fewer seeds."),
 }

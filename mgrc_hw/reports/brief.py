@@ -28,6 +28,7 @@ def view(result: Record, details: Record) -> View:
         "check": _check,
         "dry-run": _plan,
         "export": _export,
+        "firmware": _firmware,
         "report": _manuscript,
         "runs": _runs,
         "inspect": _inspection,
@@ -120,6 +121,14 @@ def _runs(result: Record) -> Shown:
 def _export(result: Record) -> Shown:
     size = f"{result.steps:,} steps of {result.nodes:,} nodes ({result.status})"
     return [f"Wrote {size} to {' and '.join(result.files)}."]
+
+
+def _firmware(result: Record) -> Shown:
+    return [
+        f"Wrote {result.file}.",
+        "Hold the Pico's BOOTSEL button as you plug it in, and copy the file to the drive RPI-RP2.",
+        f"The licences of the code in it are in {result.notices}.",
+    ]
 
 
 def _prediction(result: Record) -> Shown:

@@ -45,11 +45,12 @@ CALLS = {
     "train_cnn": ("train-cnn --images 8 --epochs 1", [], {"images": 8, "epochs": 1}),
     "inspect": ("inspect new.csv", ["new.csv"], {}),
     "export": ("export old out/old.npz", ["old", "out/old.npz"], {}),
+    "firmware": ("firmware --out out/pico.uf2", [], {"out": "out/pico.uf2"}),
     "runs": ("runs old", ["old"], {}),
     "report": ("report old --out out/paper", ["old"], {"out": "out/paper"}),
     "reproduce": ("reproduce li --quick", ["li"], {"quick": True}),
 }
-NO_FOLDER = ("check", "inspect", "export", "runs", "report")
+NO_FOLDER = ("check", "inspect", "export", "firmware", "runs", "report")
 
 
 @pytest.fixture

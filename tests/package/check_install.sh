@@ -44,7 +44,10 @@ assert abs(result("calibrate", "--bench", "sim-12bit")["parameters"]["p"]["value
 np.savetxt("tone.csv", np.sin(0.2 * np.arange(3000)))
 assert result("chaos", "tone.csv")["records"][0]["verdict"] == "periodic"
 assert mgrc("chaos", "tone.csv", "--method", "cnn").returncode == 2
-print("A plain install runs a task, a calibration and a chaos verdict.")
+flashed = result("firmware")
+assert open(flashed["file"], "rb").read(4) == b"UF2\n"
+assert "Raspberry Pi (Trading)" in open(flashed["notices"]).read()
+print("A plain install runs a task, a calibration and a chaos verdict, and writes the firmware.")
 
 run = mgrc_hw.run("narma10", bench="sim-12bit", seed=3, settings={"nodes": 50})
 problem = mgrc_hw.make_task("narma10", seed=3)

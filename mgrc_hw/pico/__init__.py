@@ -1,0 +1,1 @@
+"""The Raspberry Pi Pico's firmware, as `make -C firmware ship` builds it, and its notices."""
