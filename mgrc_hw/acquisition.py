@@ -37,11 +37,24 @@ def acquire(
 ) -> Recording:
     """Play J = inputs @ mask in one stream, and record the state at the end of every slot.
 
-    `inputs` is (steps,) or (steps, channels), and `mask` (nodes,) or (channels, nodes). A
-    slot's drive is gamma * J + bias + node_bias, where `node_bias` is (nodes,), in units of x.
-    Nothing is scaled and no row is dropped. With `session`, the states go to that new file as
-    they arrive, together with `notes`, and memory stays flat. Readings that cannot be trusted
-    raise an `InstrumentFault`, and the session keeps them.
+    A slot's drive is gamma * J + bias + node_bias. Nothing is scaled and no row is dropped.
+
+    Args:
+        device: An open bench, from `open_bench`.
+        inputs: (steps,) or (steps, channels).
+        mask: (nodes,) or (channels, nodes).
+        node_bias: (nodes,), in units of the state x. By default, zeros.
+        session: A new file. The states go there as they arrive, and memory stays flat. Without
+            one they are held in memory, up to 500 million of them.
+        notes: Anything to keep in the session's header, as JSON.
+
+    Returns:
+        The recording. Its `states` are (steps, nodes).
+
+    Raises:
+        UnsafeDrive: The drive would pass the bench's limits.
+        InstrumentFault: The bench failed, or its readings cannot be trusted. The session keeps
+            what was recorded.
     """
     return _record(device, inputs, mask, node_bias, session, notes, checked=True)
 

@@ -1,11 +1,18 @@
 """One function for each command, with the command's options as keywords.
 
-Data may be a path, an array or a pandas DataFrame. A bench may be a name, a file or an open
-device. Nothing is written unless `out` names a new folder, or is True for a dated one under
-./runs; `report=False` then leaves the figures out. A real bench always gets a folder, so that a
-kill loses nothing.
+Data may be a path, an array or a pandas DataFrame. A column is a name, or a number from 1. These
+keywords mean the same in every function that has them:
 
-Libraries are imported inside each function, which keeps `mgrc --help` quick.
+- `bench`: a built-in name, a bench file, or a device that you have opened, which is left open. The
+  default is `$MGRC_BENCH`, else "sim".
+- `settings`: a dict such as `{"nodes": 50}`, a settings file, or a list of those in which the later
+  ones win.
+- `seed`: seeds all that is drawn at random. `data_seed` and `mask_seed` set the two apart.
+- `read`: a dict that settles how an ambiguous file reads, such as `{"decimal": "comma"}`.
+- `jobs`: the most cores to use; by default, all. `scheduler` is the address of a Dask cluster.
+- `out`: a new folder to write to, or True for a dated one under ./runs. Without it nothing is
+  written, except that a real bench always gets a folder, so that a kill loses nothing.
+- `report`: False leaves report.html out of that folder.
 """
 
 from __future__ import annotations
@@ -35,6 +42,7 @@ if TYPE_CHECKING:
     Read = Mapping[str, Any] | None
 
 
+# Libraries are imported inside each function, which keeps `mgrc --help` quick.
 @command
 def run(
     task: str,
@@ -57,10 +65,26 @@ def run(
     report: bool = True,
     **options: Any,
 ) -> Any:
-    """Acquire, train, test and report.
+    """Play a task through a reservoir, train the readout, and test it.
 
     With seeds, folds or several benches, the result is each score's spread in place of one trained
     run. To resume such a comparison, repeat it with its folder as the output.
+
+    Args:
+        task: A benchmark such as "narma10", or "forecast", "regress" or "classify" for your data.
+        model: "bench", a software model such as "esn", or a list of those to compare.
+        controls: Also score the open loop and a linear node.
+        seeds: Repeat the run with each of these, as `range(10)` or "0-9".
+        folds: Test on each of so many blocks in turn, or on each member of the group of this name.
+        keep_states: Keep the session of each simulated repeat too.
+        dry_run: Play nothing, and return `rig_time_s`, `disk_bytes` and `peak_drive_v`.
+        live: Show the states and the running score in a window.
+        **options: The task's options, named as the flags of `mgrc run` are: `train`, `test`,
+            `data`, `column` and so on. Arrays go in as `inputs`, (steps,) or (steps, channels),
+            and `targets`, (steps,) or (steps, outputs).
+
+    Returns:
+        A `Run`, or for a comparison or a dry run, a `Result`.
     """
     from mgrc_hw.learning import run as single
     from mgrc_hw.learning.trained import controls_of, new_reservoirs
@@ -135,7 +159,18 @@ def predict(
     out: Out = None,
     **options: Any,
 ) -> Prediction:
-    """Apply a trained run to new input, by default on the bench that it was trained on."""
+    """Apply a trained run to new input, by default on the bench that it was trained on.
+
+    Args:
+        run: A run, or its folder.
+        model: Which one to use, if the run compared several.
+        free_run: Continue a series for so many steps past its end, feeding each forecast back.
+        **options: The new input, as `data` or as an array `inputs`. `input`, `target`, `column`
+            and `states` choose columns whose names differ from those in training.
+
+    Returns:
+        The answers, with their scores if the data also holds the targets.
+    """
     from mgrc_hw.learning.predict import predict
     from mgrc_hw.learning.trained import load_trained
     from mgrc_hw.storage.outputs import output_folder
@@ -164,7 +199,12 @@ def refresh(
     out: Out = None,
     report: bool = True,
 ) -> Run:
-    """Fit a run's readout again to the rig as it is now, with little rig time, into a new run."""
+    """Fit a run's readout again to the rig as it is now, with little rig time, into a new run.
+
+    Args:
+        run: A run on a bench, or its folder. It is not changed.
+        model: Which one to refresh, if the run compared several.
+    """
     from mgrc_hw.learning.refresh import refresh
     from mgrc_hw.learning.trained import load_trained
     from mgrc_hw.storage.outputs import output_folder
@@ -201,6 +241,17 @@ def sweep(
     """Map the validation error, or the loop's dynamics, over one or two settings.
 
     To resume a sweep that stopped, repeat it with its folder as the output.
+
+    Args:
+        task: As for `run`. Without one, only the dynamics are mapped.
+        over: One or two settings, as "eta=0.5:2.5:9" or `{"nodes": [50, 100]}`. By default, eta
+            and gamma.
+        dynamics: Add Lyapunov exponents and a bifurcation diagram.
+        model: "bench", or a software model.
+        **options: The task's options, as for `run`.
+
+    Returns:
+        `points`, `best` and `best_run`. `to_frame()` has a row for each point.
     """
     from mgrc_hw.search.space import parse_axes
     from mgrc_hw.search.sweep import make_grid, sweep
@@ -244,6 +295,18 @@ def tune(
 
     A real bench is calibrated if it has to be, and searched through its digital twin. To resume a
     search that stopped, repeat it with its folder as the output.
+
+    Args:
+        task: As for `run`.
+        over: Other ranges, or further settings to search, as "gamma=0.01:1:log".
+        trials: How many points to try.
+        confirm: How many of the twin's best points to try on the bench.
+        direct: Run every trial on the bench, and not on its twin.
+        model: "bench", or a software model.
+        **options: The task's options, as for `run`.
+
+    Returns:
+        `trials`, `best` and `best_run`.
     """
     from mgrc_hw.search.sampling import make_space
     from mgrc_hw.search.space import parse_axes
@@ -310,7 +373,16 @@ def characterize(
     out: Out = None,
     report: bool = True,
 ) -> Result:
-    """Measure a reservoir's memory, capacity, rank and consistency."""
+    """Measure a reservoir's memory, capacity, rank and consistency.
+
+    Args:
+        data: A record of input and states that you measured, in place of a bench.
+        input: The input's column in `data`, or the input itself, (steps,).
+        states: The states' columns in `data`, or the states themselves, (steps, nodes).
+        max_delay: The longest memory to look for, in steps; by default 100.
+        max_degree: The highest degree of nonlinearity to look for.
+        steps: How many steps to play on a bench; by default 10,000.
+    """
     from mgrc_hw.learning.bench import Bench
     from mgrc_hw.learning.characterize import Depth, characterize, characterize_measured
     from mgrc_hw.storage.outputs import output_folder
@@ -353,6 +425,15 @@ def calibrate(
     """Measure eta, gamma and the rest of the loop, on a bench or from a record.
 
     A bench's calibration is stored, and later runs on that bench use it.
+
+    Args:
+        data: A record of time, drive and node voltage, to fit in place of a bench.
+        input: The drive's column in `data`.
+        column: The node voltage's column in `data`.
+        watch: Show eta and gamma live while you turn them towards `settings`.
+        tolerance: With `watch`, the relative error that counts as on target; by default 0.005.
+        readings: With `watch`, stop after so many.
+        history: List the bench's stored calibrations, and measure nothing.
     """
     from mgrc_hw.bench import using
     from mgrc_hw.experiments.calibrate import from_file, probe, record
@@ -391,7 +472,11 @@ def calibrate(
 
 @command
 def check(*, bench: BenchLike = None) -> Result:
-    """First contact with a bench: identity, loopback, latency, noise and parking."""
+    """First contact with a bench: identity, loopback, latency, noise and parking.
+
+    Returns:
+        `ok`, and each of the `steps`. A step that fails raises nothing, but sets `failure`.
+    """
     from mgrc_hw.bench import using
     from mgrc_hw.experiments.check import check_bench, passed, require_passed
     from mgrc_hw.storage.results import Findings
@@ -421,6 +506,15 @@ def shake(
 
     The default bench is $MGRC_BENCH, else sim-shaker. To resume a map that stopped, repeat it with
     its folder as the output.
+
+    Args:
+        frequency: In hertz. A range "LOW:HIGH:N" makes a map.
+        amplitude: In peak volts. A range makes a map.
+        map: Map the regimes, by default over all that the limits allow.
+        duration: In seconds, of each record or of a hold.
+        settle: Cycles to wait before each record.
+        watch: True prints a running verdict. A function is called with it instead.
+        hold: "chaos" steers the drive to find chaos and to keep it.
     """
     from mgrc_hw.bench import using
     from mgrc_hw.experiments.shake import hold as holding
@@ -461,7 +555,17 @@ def judge_chaos(
     read: Read = None,
     out: Out = None,
 ) -> Result:
-    """Tell whether vibration is chaotic, periodic, quasiperiodic or noise."""
+    """Tell whether vibration is chaotic, periodic, quasiperiodic or noise.
+
+    Args:
+        data: A record of vibration, or a list of records.
+        column: The channels to judge. By default all, and the least regular one counts.
+        method: "classical", the default, or "cnn", which needs the extra of that name.
+        weights: A network that `train_cnn` wrote.
+
+    Returns:
+        A verdict for each record. An unreadable one raises nothing, but sets `failure`.
+    """
     from mgrc_hw.chaos import files
     from mgrc_hw.reports.chaos import of_files
     from mgrc_hw.storage.outputs import output_folder
@@ -490,7 +594,15 @@ def train_cnn(
     seed: int = 0,
     out: Out = None,
 ) -> Result:
-    """Train the network that judges chaos with the method cnn."""
+    """Train the network that judges chaos with the method cnn.
+
+    Args:
+        data: A folder with your records in subfolders named chaotic, periodic, quasiperiodic and
+            noise. Without it, the shipped weights are made again from simulation.
+        column: The channels to use.
+        images: How many simulated images to train on; by default 24,000, or 2,000 with `data`.
+        epochs: Passes over the images.
+    """
     from mgrc_hw.chaos.training import train_cnn
     from mgrc_hw.storage.outputs import output_folder
     from mgrc_hw.tasks.series import listed
@@ -501,7 +613,11 @@ def train_cnn(
 
 @command
 def inspect(data: Any, *, read: Read = None) -> Result:
-    """Say how a data file or a session reads, even one being written."""
+    """Say how a data file or a session reads, even one being written.
+
+    Args:
+        data: A data file, data in memory, a session, a run or a run's folder.
+    """
     from mgrc_hw.storage.inspection import inspect
     from mgrc_hw.storage.results import Findings
 
@@ -510,7 +626,12 @@ def inspect(data: Any, *, read: Read = None) -> Result:
 
 @command
 def export(session: Any, out: str | Path) -> Result:
-    """Write a session's states, inputs and settings in another format."""
+    """Write a session's states, inputs and settings in another format.
+
+    Args:
+        session: A session file, a `Recording`, a run or a run's folder.
+        out: A new file, whose suffix chooses the format: .npz, .mat, .csv or .nc.
+    """
     from mgrc_hw.storage.export import export_session
     from mgrc_hw.storage.results import Findings
     from mgrc_hw.storage.session import open_session
@@ -547,7 +668,12 @@ def reproduce(
     out: Out = None,
     report: bool = True,
 ) -> Result:
-    """Repeat a paper's experiments, and set its figures beside ours."""
+    """Repeat a paper's experiments, and set its figures beside ours.
+
+    Args:
+        paper: "bao", "tang", "lu", "wang" or "li". By default, all.
+        quick: Use smaller sizes and fewer seeds.
+    """
     from mgrc_hw.papers import reproduce
     from mgrc_hw.storage.outputs import output_folder
 
@@ -564,7 +690,15 @@ def runs(
     model: str | None = None,
     since: Any = None,
 ) -> Result:
-    """List past runs, oldest first. A damaged or unfinished folder is named and skipped."""
+    """List past runs, oldest first. A damaged or unfinished folder is named and skipped.
+
+    Args:
+        folder: Where to look, subfolders included.
+        task: List only this task. Here and in the next two, `*` matches any text.
+        bench: List only the bench of this name.
+        model: List only this model.
+        since: List only runs from this date on, as "2026-01-31".
+    """
     from mgrc_hw.storage.listing import list_results
 
     return finished(
@@ -583,6 +717,11 @@ def report(
     """Write a result's figures, their data, its tables and its methods, for a manuscript.
 
     By default they go into a new folder inside the result's own.
+
+    Args:
+        run: Any result that has figures or tables, or its folder.
+        figures: Their format: "pdf", "svg" or "png".
+        width: "single" (85 mm), "double" (175 mm), or 50 to 300 millimetres.
     """
     from mgrc_hw.reports.manuscript import write_manuscript
     from mgrc_hw.results import load_result

@@ -43,12 +43,18 @@ def open_bench(
     operator: Operator | None = None,
     calibration: Calibration | bool = True,
 ) -> GuardedDevice:
-    """Open a built-in bench, a bench file, or a session or a run's folder to replay.
+    """Open a bench behind its safety guard. Use it in a `with` block, which closes it.
 
-    The default is `$MGRC_BENCH`, else `sim`. `operator` is called with an instruction when a
-    manual knob has to be turned; without one, such a change is refused. The rig's newest
-    calibration is applied, unless `calibration` is False or another of its records, or
-    `$MGRC_CALIBRATION` is `off`.
+    Args:
+        bench: A built-in name, a bench file, or a session or a run's folder to replay. The default
+            is `$MGRC_BENCH`, else "sim".
+        operator: Called with an instruction when a manual knob has to be turned. Without one, such
+            a change is refused.
+        calibration: True applies the rig's newest calibration, unless `$MGRC_CALIBRATION` is
+            `off`. False applies none. It may also be another of the rig's records.
+
+    Returns:
+        A [`Device`][mgrc_hw.device.Device].
     """
     name = bench_name(bench)
     path = locate(name)

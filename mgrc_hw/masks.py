@@ -31,11 +31,19 @@ class StoredDrive(str):
 def make_mask(
     nodes: int, kind: str = "binary", *, seed: int = 0, channels: int = 1, levels: int = 6
 ) -> NDArray[np.float64]:
-    """A mask with values in [-1, 1]: (nodes,) for one channel, else (channels, nodes).
+    """Draw an input mask, with values in [-1, 1].
 
-    `binary` draws -1 or +1, `multilevel` one of `levels` evenly spaced values, and `uniform` any
-    value. `m-sequence` is a maximum-length sequence from a seeded phase; with 2^n - 1 nodes it
-    holds every pattern of n slots but one, once.
+    Args:
+        nodes: How many virtual nodes, and so slots, one input step has.
+        kind: "binary" draws -1 or +1, "multilevel" one of `levels` evenly spaced values, and
+            "uniform" any value. "m-sequence" is a maximum-length sequence from a seeded phase;
+            with 2^n - 1 nodes it holds every pattern of n slots but one, once.
+        seed: The same seed gives the same mask.
+        channels: How many input channels there are. Each gets a row.
+        levels: For "multilevel".
+
+    Returns:
+        (nodes,) for one channel, else (channels, nodes).
     """
     for name, value, low, high in (
         ("nodes", nodes, 1, MAX_NODES),

@@ -38,7 +38,11 @@ _VIEWS = {
 
 
 class Result(Mapping[str, Any]):
-    """A mapping of what `--json` prints. Each key is also an attribute."""
+    """What a command returns: a mapping of what `--json` prints. Each key is also an attribute.
+
+    It prints as the command's table, and in Jupyter it shows as the report. `provenance` holds the
+    date, the call, the package's version, the data's digests, the calibration and the seeds.
+    """
 
     def __init__(self, summary: Mapping[str, Any], details: Mapping[str, Any]) -> None:
         self.details: Record = plain(details)
@@ -158,16 +162,20 @@ class Result(Mapping[str, Any]):
 
 
 class Run(Result):
-    """A trained and tested reservoir. In a comparison, these are of the first model."""
+    """A `Result` that holds a trained and tested reservoir.
+
+    `metrics` has its scores, and `baselines` those of each baseline. If the run compared several
+    models, these attributes are those of the first.
+    """
 
     @property
     def targets(self) -> np.ndarray:
-        """Of the test part, a row each."""
+        """The test part's targets: (rows, outputs), or (rows,) if they were given so."""
         return _shaped(self._stored("targets"), self.details.layout)
 
     @property
     def predictions(self) -> np.ndarray:
-        """The readout's outputs for the test part."""
+        """The readout's outputs for the test part, shaped like `targets`."""
         return _shaped(self._stored("models")[self.model_name].predictions, self.details.layout)
 
     @property
@@ -187,9 +195,15 @@ class Run(Result):
         return open_session(self.session)
 
     def predict(self, inputs: Any, **options: Any) -> Any:
-        """A row for each step, with NaN in the washout; or for a task with classes, the labels.
+        """Answer new input.
 
-        A list of series gives a list. The options are those of `mgrc_hw.predict`.
+        Args:
+            inputs: (steps,) or (steps, channels), or a list of such series or cases.
+            **options: Those of `mgrc_hw.predict`.
+
+        Returns:
+            A row for each step, with NaN in the washout, and a list of those for a list of series.
+                For a task with classes, the labels.
         """
         from mgrc_hw.api import predict
         from mgrc_hw.tasks.series import sequences
@@ -225,10 +239,12 @@ class Prediction(Result):
 
     @property
     def predictions(self) -> np.ndarray:
+        """The readout's outputs, a row for each step or case. The washout's rows are NaN."""
         return _shaped(self.details.predictions, self.details.layout)
 
     @property
     def decisions(self) -> np.ndarray:
+        """For a task with classes, the class that each prediction stands for."""
         return _decided(self.details.get("decided"), self.details.layout)
 
 
@@ -241,7 +257,11 @@ def result_of(found: Findings, provenance: Mapping[str, Any]) -> Any:
 
 
 def load_result(folder: str | os.PathLike[str]) -> Result:
-    """What a command, or `save`, left in a folder."""
+    """Open the result of any command.
+
+    Args:
+        folder: What the command, or `Result.save`, left. It may have been moved since.
+    """
     summary = results.read_summary(Path(folder))
     result = _kind(summary)(summary, results.read_details(Path(folder)))
     result.folder = Path(folder).resolve()
@@ -249,7 +269,11 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
-    """A saved run, or the best run of a saved sweep or search."""
+    """Open a saved run, ready to predict.
+
+    Args:
+        folder: That of a run, or of a sweep or a search, whose best run is then opened.
+    """
     folder = Path(folder)
     if (folder / "best").is_dir():
         folder /= "best"

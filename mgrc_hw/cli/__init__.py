@@ -3,11 +3,12 @@
 import atexit
 import gc
 import io
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import copy_context
-from inspect import Parameter, Signature, signature
+from inspect import Parameter, Signature, getdoc, signature
 from typing import Annotated, Any
 
 import typer
@@ -25,6 +26,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Searching the libraries' objects for cycles, as they load and at exit, takes a second.
         gc.set_threshold(10_000)
         atexit.register(gc.freeze)
+    app = application()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows log file cannot hold every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    context = copy_context()
+    context.run(on_command_line.set, shlex.join(["mgrc", *(arguments or sys.argv[1:])]))
+    # Windows shells leave wildcards to the program. Only in `chaos` do they stand for files.
+    context.run(app, arguments, prog_name="mgrc", windows_expand_args=sys.argv[1:2] == ["chaos"])
+
+
+def application() -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -36,12 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name, function in sorted(COMMANDS.items()):
         name = name.removeprefix("judge_").replace("_", "-")
         app.command(name)(_as_command(name, function))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows log file cannot hold every name.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    context = copy_context()
-    context.run(on_command_line.set, shlex.join(["mgrc", *(arguments or sys.argv[1:])]))
-    # Windows shells leave wildcards to the program. Only in `chaos` do they stand for files.
-    context.run(app, arguments, prog_name="mgrc", windows_expand_args=sys.argv[1:2] == ["chaos"])
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -95,7 +101,8 @@ def _as_command(name: str, function: Callable[..., Any]) -> Callable[..., None]:
     parameters = [_parameter(key, flag, own.get(key), key in placed) for key, flag in flags.items()]
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {p.name: p.annotation for p in parameters}
-    command.__doc__ = function.__doc__
+    # What follows describes the Python keywords, and the flags have help of their own.
+    command.__doc__ = re.split(r"\n\s*(?:Args|Returns):\n", getdoc(function) or "")[0]
     return command
 
 

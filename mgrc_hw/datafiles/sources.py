@@ -41,12 +41,14 @@ _FORMATS: dict[str, tuple[Callable[[Path, Options], Table], str]] = {
 def read_signal(source: Source, /, **options: Any) -> Signal:
     """Read a data file, a folder with a file for each step, or data in memory.
 
-    In memory, that is a pandas DataFrame or Series, an array whose rows are samples, or a mapping
-    of names to arrays. The options settle what the data leave ambiguous. They may also come
-    together, as `read={"decimal": "comma"}`, which is how a refusal names the one to pass::
+    Args:
+        source: A path, a pandas DataFrame or Series, an array whose rows are samples, or a mapping
+            of names to arrays.
+        **options: They settle what the data leave ambiguous, as `decimal="comma"` does. They may
+            also come together, as `read={"decimal": "comma"}`, which is how a refusal names them.
 
-        signal = read_signal("scope.csv", decimal="comma")
-        drive, response = signal.select(["CH1", "CH2"]).T
+    Returns:
+        The channels. `select(["CH1", "CH2"])` gives two of them as (samples, 2).
     """
     chosen, path = Options.of(options), path_of(source)
     with opening(path):

@@ -60,9 +60,10 @@ def without_rig_preset(problem: Problem) -> Problem:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """The bench is given inputs * scale + shift, with this mask."""
+    """How a task's input becomes a bench's: inputs * scale + shift, played through a mask."""
 
     mask: Floats
+    """(channels, nodes)."""
     scale: Floats
     shift: Floats
     choices: dict[str, float | str]
@@ -73,6 +74,7 @@ class Encoding:
     """Of a trained drive, in units of x."""
 
     def encode(self, inputs: Floats) -> Floats:
+        """What the bench is given for these (steps, channels) inputs."""
         return inputs * self.scale + self.shift
 
     def outside_trained_range(self, inputs: Floats) -> np.ndarray:

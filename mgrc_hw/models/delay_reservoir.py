@@ -32,20 +32,30 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
         dx/dt = -x + eta * f(x(t - delay * theta) + gamma * J(t) + bias)
 
-    `node` is f: a name such as "sin2" or "tanh", a function of an array, or a table as a pair of
-    arrays (u, f). By default it is Mackey-Glass, u / (1 + |u|^p). A model whose node is a function
-    cannot be saved, unless a plug-in gives that function a name.
-
-    `delay` is in slots, and is `nodes` by default. `mask` is a kind that `make_mask` knows. Each
-    `transform` starts from rest, so its first rows are a washout. `stream` goes on from the
+    Each `transform` starts from rest, so its first rows are a washout. `stream` goes on from the
     previous call. Rows are steps in time: unlike in most transformers, their order matters.
 
-    With mask="trained", `fit(X, y)` trains the mask, a bias for each node and eta, for so many
-    `iterations`, and so that they bear this much `noise`. The delay is then `nodes` + 1 by default.
-    `hold` feeds back one sample a slot, as a microcontroller does, which trains much faster.
+    Args:
+        nodes: Virtual nodes, and so slots, in one input step.
+        eta: Feedback gain.
+        gamma: Input gain.
+        bias: Offset inside f.
+        node: The curve f: a name such as "sin2" or "tanh", a function of an array, or a table as a
+            pair of arrays (u, f). A model whose node is a function cannot be saved, unless a
+            plug-in gives that function a name.
+        p: The exponent of the Mackey-Glass node, u / (1 + |u|^p).
+        theta: A slot's length, in time constants.
+        delay: In slots. By default `nodes`, or with a trained mask, `nodes` + 1.
+        hold: Feed back one sample a slot, as a microcontroller does. This trains much faster.
+        mask: A kind that `make_mask` knows. With "trained", `fit(X, y)` trains the mask, a bias
+            for each node and eta.
+        iterations: Gradient steps of that training.
+        noise: How much noise, in units of x, the trained drive must bear.
+        seed: Draws the mask.
 
-    >>> DelayReservoir(nodes=50).fit_transform(np.zeros((20, 1))).shape
-    (20, 50)
+    Examples:
+        >>> DelayReservoir(nodes=50).fit_transform(np.zeros((20, 1))).shape
+        (20, 50)
     """
 
     # For models that were saved without these.
@@ -104,6 +114,7 @@ class DelayReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
+        """(steps, nodes) states for (steps, channels) inputs, starting from rest."""
         states = self.stream()(X)
         require_long_enough(self, len(states))
         return states

@@ -43,10 +43,19 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ended. `stream` goes on from the previous call. To forecast h steps ahead, fit `series[:-h]`
     to `series[h:]`. To continue a series by itself:
 
-    >>> wave = np.sin(0.3 * np.arange(700))
-    >>> network = EchoStateNetwork(50).fit_series(wave[:600])
-    >>> bool(np.allclose(network.free_run(wave[:600], 100)[:, 0], wave[600:], atol=0.05))
-    True
+    Args:
+        nodes: Neurons.
+        spectral_radius: The size of W's largest eigenvalue.
+        input_scale: The largest weight in W_in.
+        bias_scale: The largest value in b.
+        leak: Below 1, each neuron keeps some of its last state.
+        seed: Draws the weights.
+
+    Examples:
+        >>> wave = np.sin(0.3 * np.arange(700))
+        >>> network = EchoStateNetwork(50).fit_series(wave[:600])
+        >>> bool(np.allclose(network.free_run(wave[:600], 100)[:, 0], wave[600:], atol=0.05))
+        True
     """
 
     nodes: int = 400
@@ -104,7 +113,7 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self._alone(X, states=False)
 
     def states(self, X: ArrayLike) -> Floats:
-        """(steps, nodes)."""
+        """The neurons' states, (steps, nodes), for (steps, channels) inputs."""
         return self._alone(X, states=True)
 
     def stream(self, *, states: bool = False) -> Callable[[ArrayLike], Floats]:
@@ -262,14 +271,19 @@ class EchoStateNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class SESN(EchoStateNetwork):
-    """A random reservoir in which some neurons are Symlets."""
+    """An `EchoStateNetwork` in which some neurons are Symlet wavelets."""
 
     wavelet_share: float = 0.4
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class CESN(SESN):
-    """Wang and others' composite network: scale-free and small-world groups, and Symlets."""
+    """A composite `EchoStateNetwork`: scale-free and small-world groups, and Symlets.
+
+    Args:
+        groups: How many groups the neurons form. Links stay within a group.
+        scale_free_groups: How many of those are scale-free. The rest are small-world.
+    """
 
     groups: int = 4
     scale_free_groups: int = 2
@@ -284,7 +298,7 @@ class CESN(SESN):
 
 
 class SHESN(EchoStateNetwork):
-    """A scale-free, highly clustered reservoir of tanh neurons."""
+    """An `EchoStateNetwork` on a scale-free, highly clustered graph of tanh neurons."""
 
     def _graph(self, degree: float, rng: np.random.Generator) -> nx.Graph:
         return clustered_graph(self.nodes, degree, rng)

@@ -50,10 +50,17 @@ class NVAR(MultiOutputMixin, RegressorMixin, BaseEstimator):
     Rows are steps in time, and each call starts from where `fit` ended, so consecutive pieces of
     a series go through `stream`.
 
-    >>> u = np.random.default_rng(0).uniform(-1, 1, (900, 1))
-    >>> y = (u * np.roll(u, 2))[:, 0]
-    >>> round(NVAR().fit(u[:600], y[:600]).score(u[600:], y[600:]), 6)
-    1.0
+    Args:
+        taps: How many past inputs are multiplied together.
+        spacing: Steps between those.
+        degree: The most factors in a product.
+        linear_taps: How many past inputs are used as they are.
+
+    Examples:
+        >>> u = np.random.default_rng(0).uniform(-1, 1, (900, 1))
+        >>> y = (u * np.roll(u, 2))[:, 0]
+        >>> round(NVAR().fit(u[:600], y[:600]).score(u[600:], y[600:]), 6)
+        1.0
     """
 
     taps: int = 0
@@ -65,6 +72,7 @@ class NVAR(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Rows that `fit` leaves out at the start, but never over a fifth of them."""
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """X is (steps, channels), and y is (steps,) or (steps, outputs)."""
         inputs, targets = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=float)
         rows = np.arange(min(self.washout, len(inputs) // 5), len(inputs))
         self.size(inputs, np.asarray(targets, float).reshape(len(targets), -1), rows)
@@ -76,6 +84,7 @@ class NVAR(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """One output for each row of X, which is taken to follow the training rows."""
         outputs = self.stream()(X)
         require_long_enough(self, len(outputs))
         return outputs

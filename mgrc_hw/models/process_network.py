@@ -57,6 +57,7 @@ class CycleClassifier(ClassifierMixin, BaseEstimator):
     seed: int = 0
 
     def fit(self, X: Any, y: Any) -> Self:
+        """X is a list of (steps, channels) cycles of any lengths, and y has a label for each."""
         cycles = self._cycles(X, reset=True)
         labels = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None)
         check_classification_targets(labels)
@@ -68,6 +69,7 @@ class CycleClassifier(ClassifierMixin, BaseEstimator):
         return self.fit_targets(cycles, self.codes_[index])
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """A label for each cycle."""
         check_is_fitted(self)
         return self.classes_[nearest_code(self.outputs(self._cycles(X, reset=False)), self.codes_)]
 
@@ -148,7 +150,7 @@ class ProcessNetwork(CycleClassifier):
 
     The chaos genetic algorithm chooses `mix_`, `degree_`, `width_` and `emphasis_`, which weighs
     each channel and fades or raises the faster Walsh functions. It minimises the leave-one-out
-    error of a ridge readout. See `CycleClassifier` for X.
+    error of a ridge readout.
 
     >>> t = np.linspace(0, 1, 50)
     >>> cycles = [f(7 * t[:n]) for n in range(40, 50) for f in (np.sin, np.cos)]
@@ -235,7 +237,7 @@ class ProcessNetwork(CycleClassifier):
 
 
 class GaussianProcessNetwork(ProcessNetwork):
-    """The RBF process network: the same, with the Gaussian kernel alone."""
+    """The RBF process network: a `ProcessNetwork` with the Gaussian kernel alone."""
 
     def _mix(self, gene: float) -> float:
         return 0.0

@@ -40,15 +40,18 @@ class LinearReadout(MultiOutputMixin, RegressorMixin, BaseEstimator):
 class RidgeReadout(LinearReadout):
     """Minimises |y - X w - b|^2 + alpha |w|^2 on standardised states, by QR and SVD in float64.
 
-    Of `alphas`, it takes the one with the least error over `folds` contiguous folds. Rows are
-    never shuffled, since neighbouring states are not independent. Integer counts, dead nodes and
-    duplicate nodes need no preparation.
+    Integer counts, dead nodes and duplicate nodes need no preparation. It takes up to 4,000
+    features. After fitting, `alpha_` is the penalty and `validation_nrmse_` its held-out error.
 
-    >>> states = np.random.default_rng(0).normal(size=(200, 5))
-    >>> RidgeReadout().fit(states, 3 * states[:, 1]).coef_.round(3)[1]
-    np.float64(3.0)
+    Args:
+        alphas: The penalties to try; by default from 1e-14 to 1e5. The least held-out error wins.
+        folds: Into how many contiguous folds the rows are cut for that. Rows are never shuffled,
+            since neighbouring states are not independent.
 
-    After fitting, `alpha_` is the penalty and `validation_nrmse_` its held-out error.
+    Examples:
+        >>> states = np.random.default_rng(0).normal(size=(200, 5))
+        >>> RidgeReadout().fit(states, 3 * states[:, 1]).coef_.round(3)[1]
+        np.float64(3.0)
     """
 
     def __init__(self, alphas: ArrayLike = ALPHAS, folds: int = 10) -> None:
@@ -85,13 +88,19 @@ class RidgeReadout(LinearReadout):
 
 
 class RidgeReadoutClassifier(ClassifierMixin, BaseEstimator):
-    """A `RidgeReadout` with one output a class. The largest output wins."""
+    """A `RidgeReadout` with one output a class. The largest output wins.
+
+    Args:
+        alphas: The penalties to try.
+        folds: How many folds choose among them. Each class is dealt evenly over the folds.
+    """
 
     def __init__(self, alphas: ArrayLike = ALPHAS, folds: int = 10) -> None:
         self.alphas = alphas
         self.folds = folds
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """X is (rows, features), and y has a label for each row."""
         states, labels = validate_data(self, X, y)
         check_classification_targets(labels)
         self.classes_, index = np.unique(labels, return_inverse=True)
@@ -110,6 +119,7 @@ class RidgeReadoutClassifier(ClassifierMixin, BaseEstimator):
         return outputs[:, 1] - outputs[:, 0] if len(self.classes_) == 2 else outputs
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """A label for each row of X."""
         winners = self._outputs(X).argmax(axis=1)
         return self.classes_[winners]
 

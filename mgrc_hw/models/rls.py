@@ -26,6 +26,10 @@ class RLSReadout(LinearReadout):
 
     s is half the range that each feature has covered so far. So the fit is that of features
     mapped onto [-1, 1], whatever their units and offsets.
+
+    Args:
+        alpha: The penalty on the weights.
+        forgetting: What a row's weight is multiplied by at each later row. 1 forgets nothing.
     """
 
     # Files from 0.2.0 and before lack these.
@@ -38,9 +42,11 @@ class RLSReadout(LinearReadout):
         self.forgetting = forgetting
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Start afresh. X is (rows, features), and y is (rows,) or (rows, outputs)."""
         return self._update(X, y, fresh=True)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Add these rows to those that it has seen."""
         return self._update(X, y, fresh=not hasattr(self, "factor_"))
 
     def _update(self, X: ArrayLike, y: ArrayLike, fresh: bool) -> Self:

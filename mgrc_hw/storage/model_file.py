@@ -36,7 +36,13 @@ _VERSION_1_NAMES = {
 
 
 def save_model(path: str | os.PathLike[str], model: object) -> None:
-    """Save a registered estimator or frozen dataclass, or lists and mappings of them."""
+    """Save one of the package's estimators, without pickle.
+
+    Args:
+        path: A new .npz file.
+        model: A registered estimator or frozen dataclass, or lists and mappings of them. A
+            scikit-learn `Pipeline` is not one.
+    """
     arrays: dict[str, Any] = {}
     manifest = {
         "format": FORMAT,
@@ -49,7 +55,11 @@ def save_model(path: str | os.PathLike[str], model: object) -> None:
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:
-    """What `save_model` was given."""
+    """Load what `save_model` was given. For a run's folder, use `load_run`.
+
+    Args:
+        path: The .npz file. No code in it is run.
+    """
     try:
         with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             manifest = json.loads(str(arrays["manifest"]))

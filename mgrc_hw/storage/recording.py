@@ -31,8 +31,12 @@ class Header:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
+    """The states that a bench gave, with the inputs, the mask and the settings that caused them."""
+
     header: Header
+    """The bench file, the calibration, the device, the date and any notes."""
     mask: Floats
+    """(nodes,) or (channels, nodes)."""
     node_bias: Floats
     """(nodes,): what was added to each slot's drive, in units of x. Zero unless it was trained."""
     planned_inputs: Floats
@@ -40,9 +44,13 @@ class Recording:
     steps: int
     """How many of them were answered."""
     status: Status
+    """`recording`, `complete`, `failed` or `interrupted`."""
     clipped: int
+    """How many readings were at the end of the converter's range."""
     latched: int
+    """Through how many steps the reading stood still while the input moved."""
     events: tuple[Event, ...]
+    """What happened on the way, each with its step."""
     chunks: Callable[[], Generator[Chunk, None, None]]
     """Yields the states piece by piece, for recordings that are longer than memory."""
     path: Path | None = None
@@ -64,6 +72,7 @@ class Recording:
 
     @property
     def nodes(self) -> int:
+        """Slots in one input step."""
         return int(self.mask.shape[-1])
 
     @property
@@ -81,6 +90,7 @@ class Recording:
 
     @property
     def width(self) -> int:
+        """Columns of `states`: the nodes, times the electrodes of a black box."""
         return self.nodes * self.header.info.states_a_node
 
     @property
@@ -90,10 +100,12 @@ class Recording:
 
     @property
     def settings(self) -> Settings:
+        """The achieved value of each knob."""
         return self.header.settings
 
     @property
     def complete(self) -> bool:
+        """Whether the stream was played to its end without a fault."""
         return self.status == "complete"
 
     @property

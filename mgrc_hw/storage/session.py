@@ -47,7 +47,11 @@ def writer_lock(path: Path) -> filelock.BaseFileLock:
 
 
 def open_session(path: str | os.PathLike[str]) -> Recording:
-    """Open a session or a run's folder, finished or not. States are read when asked for."""
+    """Open a session or a run's folder, finished or not. States are read when asked for.
+
+    Args:
+        path: A session file, or the folder that holds it.
+    """
     path = Path(path).resolve()
     if path.is_dir():
         path /= SESSION

@@ -33,7 +33,9 @@ class Split:
     """The rows that are trained on, scored and validated on. The parts may lie in any order."""
 
     train: Indices
+    """The training rows' numbers, from 0. A mask of booleans may be given too."""
     test: Indices
+    """The rows that are scored."""
     validation: Indices = field(default_factory=lambda: np.arange(0))
     """Rows that only the final readout is fitted on. If empty, folds of `train` validate."""
     gap: int = 0
@@ -178,11 +180,15 @@ class Problem(Layout):
     """One stream of (steps, channels) inputs, a (rows, outputs) target, and the rows' split."""
 
     inputs: Floats
+    """(steps, channels), in the data's own units."""
     targets: Floats
+    """(rows, outputs). A row is a step, or a case of several steps."""
     split: Split
+    """Which rows are for training, and which for the test."""
     cases: Indices | None = None
+    """(rows, 2): each case's first step and the step after its last. None if rows are steps."""
     measured: Floats | None = None
-    """These two are as in `Stream`."""
+    """(steps, nodes): states that were measured elsewhere, to use in place of a bench."""
     persistence: Floats | None = None
     """For a forecast, the last known value of each target."""
     levels: Floats | None = None

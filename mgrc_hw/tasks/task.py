@@ -51,10 +51,16 @@ class Task:
 
 
 def make_task(task: str, seed: int = 0, **options: Any) -> Problem:
-    """A task's inputs, targets and split. The options are those of `run`.
+    """A task's inputs, targets and split, without running it.
 
-    >>> make_task("narma10", seed=3, train=500).split.train.shape
-    (500,)
+    Args:
+        task: Its name, as for `run`.
+        seed: Draws the data.
+        **options: The task's options, as for `run`.
+
+    Examples:
+        >>> make_task("narma10", seed=3, train=500).split.train.shape
+        (500,)
     """
     return plugins.load("tasks", task).make(task, seed, **options)
 
