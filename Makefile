@@ -13,13 +13,13 @@ TEST_PACKAGES := gcc g++ libc6-dev pkg-config gcc-avr avr-libc binutils-avr avrd
 	libelf-dev ngspice python3-dev cmake ninja-build gcc-arm-none-eabi libnewlib-arm-none-eabi \
 	$(if $(shell command -v npm),,nodejs npm)
 
-.PHONY: demo test lint system-packages
+.PHONY: docs demo test lint system-packages
 
 demo: $(VENV)/.installed
 	$(BIN)/mgrc run waveforms3-hard --bench sim
 
 # One BLAS thread each, because the tests already use every core.
-test: system-packages lint
+test: system-packages lint docs
 	$(BIN)/python -c 'from sim.pico import build; build.build_firmware(); build.node_modules()'
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 8 --dist worksteal
 	bash tests/package/check_install.sh wheel $(PYTHON)
@@ -29,6 +29,11 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A broken link or anchor, or a page that docs/README.md does not list, fails the build.
+docs: $(VENV)/.installed-docs
+	PATH="$(abspath $(BIN)):$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build
+	@echo "Open build/site/index.html"
 
 system-packages:
 	@missing=$$(for package in $(TEST_PACKAGES); do \
@@ -42,6 +47,10 @@ $(BIN)/pip:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.installed-docs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[docs]'
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
