@@ -1,4 +1,4 @@
-"""The figures of docs/guide/trained-drive.md, as medians and ranges over seeds 0 to 9.
+"""The scores of the trained drive, as medians and ranges over seeds 0 to 9.
 
     python -m benchmarks.drive [PART...] [seeds=FIRST:STOP]
 

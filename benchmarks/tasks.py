@@ -1,4 +1,4 @@
-"""The scores of docs/reference/tasks.md: default settings, median and range over seeds 0 to 9.
+"""The tasks' scores: default settings, median and range over seeds 0 to 9.
 
     python -m benchmarks.tasks [CASE...]
 

@@ -1,7 +1,7 @@
 """Training a delay loop's drive by gradient: its mask, a bias for each node, and eta.
 
 At the ridge readout's optimum, the loss's gradient for the states needs no derivative of the solve.
-The adjoint carries it back to the drive. docs/guide/trained-drive.md has the method.
+The adjoint carries it back to the drive. docs/reference/models.md has the method.
 """
 
 import math

@@ -1,4 +1,7 @@
-"""The session format, and reading it. `docs/reference/formats.md` describes the tables."""
+"""The session format, and reading it. `docs/reference/formats.md` describes the tables.
+
+It is SQLite because a transaction survives a kill whole or not at all.
+"""
 
 import io
 import json
