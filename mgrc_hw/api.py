@@ -646,7 +646,11 @@ def export(session: Any, out: str | Path) -> Result:
 
 @command
 def firmware(*, out: Out = True) -> Result:
-    """Write the Raspberry Pi Pico's firmware as a UF2 file, to copy to the board."""
+    """Write the Raspberry Pi Pico's firmware as a UF2 file, to copy to the board.
+
+    Args:
+        out: A new .uf2 file. By default, mgrc-pico.uf2 in the current folder.
+    """
     from mgrc_hw.pico.uf2 import NOTICES, pico_uf2
     from mgrc_hw.storage.outputs import new_file
     from mgrc_hw.storage.results import Findings

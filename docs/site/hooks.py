@@ -154,7 +154,7 @@ def command_reference() -> list[str]:
     """What `mgrc COMMAND --help` says, for each command."""
     group: Any = typer.main.get_command(application())
     parts = []
-    for name, command in group.commands.items():
+    for name, command in sorted(group.commands.items()):
         context = typer.Context(command, info_name=name)
         usage = " ".join(["mgrc", name, *command.collect_usage_pieces(context)])
         rows = ["| Argument or option | Meaning |", "|---|---|"]
