@@ -13,6 +13,7 @@ from .api import reproduce as reproduce
 from .api import run as run
 from .api import runs as runs
 from .api import shake as shake
+from .api import stream as stream
 from .api import sweep as sweep
 from .api import train_cnn as train_cnn
 from .api import tune as tune

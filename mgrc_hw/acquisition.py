@@ -1,18 +1,22 @@
 """Device + inputs + mask -> Recording."""
 
+import copy
 import json
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mgrc_hw import __version__
 from mgrc_hw.device import Chunk, Device, Event, Floats
-from mgrc_hw.drivers.watch import watch_for
+from mgrc_hw.drivers.drive_check import DriveCheck
+from mgrc_hw.drivers.guard import GuardedDevice
+from mgrc_hw.drivers.watch import LiveWatch, watch_for
 from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.masks import as_inputs, as_mask, as_node_bias, with_node_bias
 from mgrc_hw.progress import progress
@@ -24,6 +28,7 @@ from mgrc_hw.storage.session_writer import SessionWriter
 MAX_STATES_IN_MEMORY = 500_000_000
 MAX_INPUT_VALUES = 100_000_000
 """SQLite stores the inputs as one value, which may not pass 1 GB."""
+Part = TypeVar("Part")
 
 
 def acquire(
@@ -156,6 +161,86 @@ def acquire_live(
                 del sent[1:]
                 on_chunk(chunk)
     return open_session(session)
+
+
+class InTurn(Iterator[Floats]):
+    """The inputs of a stream that must answer each block in full before it takes the next."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject, self._next = subject, list[Floats]()
+
+    def __next__(self) -> Floats:
+        if not self._next:
+            raise BadInput(
+                f"{self._subject} looks ahead: it takes more inputs before it answers the last, "
+                "so it cannot answer a stream. Give it a whole file."
+            )
+        return self._next.pop()
+
+    def answer(
+        self, block: Floats, parts: Iterator[Part], steps_of: Callable[[Part], int]
+    ) -> list[Part]:
+        """Hand over a block, and take as many of the stream's `parts` as answer it."""
+        self._next, taken, left = [block], [], len(block)
+        for part in parts:
+            taken.append(part)
+            if (left := left - steps_of(part)) <= 0:
+                return taken
+        raise InstrumentFault(f"{self._subject} left {left:,} inputs unanswered. Run it again.")
+
+
+class Waiting:
+    """A stream that waits for each block of inputs, and may be endless. Leaving it parks."""
+
+    def __init__(
+        self,
+        device: GuardedDevice,
+        usual: Floats,
+        mask: Floats,
+        node_bias: Floats | None,
+        session: Path | None,
+        notes: Mapping[str, object],
+    ) -> None:
+        """`usual` are (steps, channels) inputs like those to come, which are not played."""
+        settings, bias = device.settings_for(mask.shape[1]), as_node_bias(node_bias, mask.shape[1])
+        gamma = settings.get("gamma", 1)
+        self._played = lambda block: with_node_bias(block, mask, bias, gamma)[0]
+        usual, weights = with_node_bias(usual, mask, bias, gamma)
+        watch_for(device, usual, weights).prepare()
+        self.step_s = mask.shape[1] * settings.drive.slot_s
+        self._check = DriveCheck(device.info.limits, settings.drive, weights, device.bench, True)
+        self._watch, self._turns = LiveWatch(device, usual, weights), InTurn(device.bench)
+        self._writer, self._flat = None, len(mask) == 1
+        with ExitStack() as held:
+            if session:
+                stored = self._stored(np.empty((0, len(mask)))), mask[0] if self._flat else mask
+                header = _header(device, notes)
+                self._writer = held.enter_context(SessionWriter(session, header, *stored, bias))
+            self._chunks = held.enter_context(device.stream(self._turns, weights))
+            self.held = held.pop_all()
+
+    def admit(self, inputs: Floats) -> None:
+        """Refuse inputs that would pass the limits if they came next. The stream goes on."""
+        copy.copy(self._check).admit(self._played(inputs))
+
+    def play(self, inputs: Floats) -> Floats:
+        """Their states. The output rests from now until the next are played."""
+        self._check.admit(played := self._played(inputs))
+        chunks = self._turns.answer(played, self._chunks, lambda chunk: len(chunk.states))
+        whole = Chunk(
+            chunks[0].start,
+            np.vstack([chunk.states for chunk in chunks]),
+            sum(chunk.clipped for chunk in chunks),
+            tuple(event for chunk in chunks for event in chunk.events),
+            clipped_each=tuple(map(sum, zip(*(c.clipped_each for c in chunks), strict=False))),
+        )
+        if self._writer:
+            self._writer.append(whole, self._stored(inputs))
+        self._watch.follow(played, whole)
+        return whole.states
+
+    def _stored(self, inputs: Floats) -> Floats:
+        return inputs[:, 0] if self._flat else inputs
 
 
 def _check_size(block: Floats, nodes: int, in_memory: bool) -> None:

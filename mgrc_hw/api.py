@@ -18,21 +18,22 @@ keywords mean the same in every function that has them:
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mgrc_hw.calls import command, finished, one_way
+from mgrc_hw.calls import command, finished, noted, one_way
 from mgrc_hw.errors import BadInput, option
 
 if TYPE_CHECKING:
     from mgrc_hw.bench import BenchLike
     from mgrc_hw.experiments.overrides import Overrides
-    from mgrc_hw.results import Prediction, Result, Run
+    from mgrc_hw.results import Answers, Prediction, Result, Run
     from mgrc_hw.search.subject import Subject
     from mgrc_hw.storage.outputs import Out
 
@@ -188,6 +189,62 @@ def predict(
         found = predict(trained, reservoir, new, free_run, folder)
         found.summary["run"] = Path(str(run)).resolve() if stored else run.folder  # type: ignore[union-attr]
         return finished(found, folder)
+
+
+@noted
+def stream(
+    run: Run | str | Path,
+    source: Iterable[Any],
+    *,
+    model: str | None = None,
+    bench: BenchLike = None,
+    settings: Settings = None,
+    out: Out = None,
+    **options: Any,
+) -> Answers:
+    """Answer each input of `source` as it comes, as `mgrc predict RUN --data -` does.
+
+    An input is a number, a value for each channel, a mapping by name, or a line of text; for
+    `classify` it may be a whole case. The bench is opened and probed at once.
+    """
+    from mgrc_hw.learning.live import answering
+    from mgrc_hw.learning.trained import load_trained
+    from mgrc_hw.results import Answers
+    from mgrc_hw.storage.outputs import output_folder
+    from mgrc_hw.storage.results import Findings
+    from mgrc_hw.storage.session import SESSION
+    from mgrc_hw.storage.settings_file import chosen_settings
+    from mgrc_hw.tasks.arriving import arrivals
+
+    trained = load_trained(Path(run), model) if isinstance(run, str | Path) else run.trained(model)
+    arriving, call = arrivals(trained.layout, source, options), copy_context()
+    origin = Path(run).resolve() if isinstance(run, str | Path) else run.folder
+
+    def folder_then_answers() -> Generator[Any, None, None]:
+        with (
+            trained.model.reservoir(bench, bool(trained.layout.state_names)) as reservoir,
+            output_folder(out or reservoir.physical, "predict") as folder,
+        ):
+            reservoir.restore(trained.model.state, chosen_settings(settings)[0])
+            folder = folder and folder.resolve()  # The caller may change directory meanwhile.
+            session, rows = folder and folder / SESSION, 0
+            try:
+                with answering(trained, reservoir, arriving, session) as answers:
+                    yield folder
+                    for rows, answer in enumerate(answers, 1):  # noqa: B007
+                        yield answer
+            finally:
+                # Being stopped is the usual end of a stream, and no failure.
+                if folder and not isinstance(sys.exception(), Exception):
+                    summary: dict[str, Any] = {
+                        "task": trained.layout.task,
+                        "model_name": trained.model.name,
+                    }
+                    summary |= {"run": origin, "rows": rows}
+                    summary |= {"session": session if session and session.exists() else None}
+                    call.run(finished, Findings("stream", summary), folder)
+
+    return Answers(folder_then_answers(), trained.layout)
 
 
 @command

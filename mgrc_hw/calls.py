@@ -32,6 +32,12 @@ _call: ContextVar[tuple[str, str, Mapping[str, Any]]] = ContextVar("call")
 
 def command(function: Function) -> Function:
     """Makes a function a command too."""
+    COMMANDS[function.__name__] = called = noted(function)
+    return called
+
+
+def noted(function: Function) -> Function:
+    """Checks a function's keywords, and notes each call for `finished`."""
 
     @functools.wraps(function)
     def called(*arguments: Any, **keywords: Any) -> Any:
@@ -50,7 +56,6 @@ def command(function: Function) -> Function:
         finally:
             _call.reset(token)
 
-    COMMANDS[function.__name__] = called
     return cast(Function, called)
 
 

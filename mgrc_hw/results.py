@@ -4,7 +4,8 @@ import importlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,8 +22,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+    from mgrc_hw.learning.live import Answer
     from mgrc_hw.learning.trained import Trained
     from mgrc_hw.storage.recording import Recording
+    from mgrc_hw.tasks.problem import Layout
 
 _VIEWS = {
     "run": "reports.run",
@@ -208,13 +211,22 @@ class Run(Result):
         from mgrc_hw.api import predict
         from mgrc_hw.tasks.series import sequences
 
-        layout = self.trained(options.get("model") or self.model_name).layout
-        options = {"model": self.model_name, "bench": self._found.device} | options
+        options = self._as_trained(options)
+        layout = self.trained(options["model"]).layout
         if layout.rest is None and (parts := sequences(inputs))[0] is not inputs:
             return [self.predict(part, **options) for part in parts]
         keyword = "data" if hasattr(inputs, "columns") and layout.rest is not None else "inputs"
         result = predict(self, **options | {keyword: inputs})
         return result.decisions if layout.classes else result.predictions
+
+    def stream(self, inputs: Iterable[Any], **options: Any) -> "Answers":
+        """Yield the rows of `predict` one by one, each as soon as its input has come.
+
+        The inputs and the options are those of `mgrc_hw.stream`.
+        """
+        from mgrc_hw.api import stream
+
+        return stream(self, inputs, **self._as_trained(options))
 
     def trained(self, model: str | None = None) -> "Trained":
         from mgrc_hw.learning.trained import load_trained
@@ -227,6 +239,15 @@ class Run(Result):
         if model and model not in models:
             raise unknown("model in this run:", model, models)
         return models[model or self.model_name]
+
+    def _as_trained(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The first model, and for the bench the device that the caller keeps open."""
+        model = options.get("model") or self.model_name
+        return {
+            "bench": self._found.device if model == "bench" else None,
+            **options,
+            "model": model,
+        }
 
     def _stored(self, key: str) -> Any:
         if key not in self.details:
@@ -246,6 +267,33 @@ class Prediction(Result):
     def decisions(self) -> np.ndarray:
         """For a task with classes, the class that each prediction stands for."""
         return _decided(self.details.get("decided"), self.details.layout)
+
+
+class Answers(Iterator[Any]):
+    """A live stream's answers. Closing it, or dropping it, parks the bench and lets go of it."""
+
+    def __init__(self, folder_then_answers: Generator[Any, None, None], layout: "Layout") -> None:
+        self.folder: Path | None = next(folder_then_answers)
+        """Where the session is being recorded, if it is."""
+        self.layout, self._answers = plain(layout), folder_then_answers
+        # At exit too, while the session's thread still runs.
+        self.close = weakref.finalize(self, folder_then_answers.close)
+
+    def in_full(self) -> Iterator["Answer"]:
+        """The same answers, each with its `label`, all its `outputs` and the class `decided`."""
+        yield from self._answers
+
+    def __next__(self) -> Any:
+        answer = next(self._answers)
+        if answer.decided is None:
+            return _shaped(answer.outputs[None], self.layout)[0]
+        return _decided(np.array([answer.decided]), self.layout)[0]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
 
 def result_of(found: Findings, provenance: Mapping[str, Any]) -> Any:

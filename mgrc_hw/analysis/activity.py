@@ -51,6 +51,15 @@ class Activity:
         self._pending = []
         self._blocks = np.hstack(self._rows)
 
+    def forget(self, kept_blocks: int) -> int:
+        """After `finish`, keep only the latest blocks, and count steps from the first of them.
+
+        Return how many steps that drops.
+        """
+        dropped = max(0, self._blocks.shape[1] - kept_blocks)
+        self._rows = [self._blocks[:, dropped:]]
+        return dropped * self.block_steps
+
     @property
     def only_noise(self) -> bool:
         """The drive moved, and nowhere could the readings be told from noise."""

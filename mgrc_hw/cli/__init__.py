@@ -75,13 +75,17 @@ def _as_command(name: str, function: Callable[..., Any]) -> Callable[..., None]:
     }
 
     def command(**values: Any) -> None:
-        from mgrc_hw.cli.terminal import attended, present
+        from mgrc_hw.cli.terminal import answer_lines, attended, present
 
         try:
             given = {
                 k: v if k in placed else _value(k, flags[k], v) for k, v in values.items() if v
             }
             as_json = given.pop("json", False)
+            if name == "predict" and str(given.get("data")) == "-":
+                del given["data"]
+                with attended():
+                    raise typer.Exit(answer_lines(as_json, **_keywords(given)))
             if "out" in own and name != "chaos":
                 given.setdefault("out", True)
             with attended():

@@ -116,7 +116,9 @@ FLAGS = {
     "report.out": Flag("A new folder. By default, manuscript inside RUN.", "DIR", Path),
     "run.live": _switch("Show the states and the running score in a window."),
     "predict.run": Flag("The folder that mgrc run left.", "RUN", Path),
-    "predict.data": Flag("The new input.", "FILE", Path),
+    "predict.data": Flag(
+        "The new input, or - to answer each line of the standard input.", "FILE", Path
+    ),
     "predict.model": Flag("Which one, if the run compared several.", "NAME"),
     "predict.bench": Flag("By default $MGRC_BENCH, else the trained one.", "NAME_OR_FILE"),
     "refresh.run": Flag("The folder that mgrc run left.", "RUN", Path),

@@ -1,21 +1,27 @@
 """What commands show and ask. Results go to stdout; progress and questions go to stderr."""
 
+import errno
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 import rich.progress
 from rich.console import Console
 
-from mgrc_hw.errors import BadInput
+from mgrc_hw.api import stream
+from mgrc_hw.errors import BadInput, StorageError
 from mgrc_hw.progress import Advance, attending, listening
 from mgrc_hw.results import Result
-from mgrc_hw.storage.outputs import to_json
+from mgrc_hw.storage.outputs import csv_line, to_json
 
 LOG_EVERY_S = 5.0
+CLOSED_PIPE = 141
+"""The status that a shell gives any filter whose reader has left."""
 
 
 @contextmanager
@@ -38,6 +44,31 @@ def present(result: Result, as_json: bool) -> None:
         print(to_json(result))
     else:
         print(repr(result), *([f"Report: {result.report}"] if result.report else []), sep="\n")
+
+
+def answer_lines(as_json: bool, **keywords: Any) -> int:
+    """Answer the standard input, a line each, and return the exit status."""
+    if not sys.stdin:
+        raise BadInput("There is no standard input to read.")
+    with stream(source=getattr(sys.stdin, "buffer", sys.stdin), **keywords) as answers:
+        if answers.folder:
+            print(f"Recording in {answers.folder}.", file=sys.stderr, flush=True)
+        layout = answers.layout
+        row = "sample" if layout.rest is None and not layout.case_steps else "case"
+        for label, outputs, decided in answers.in_full():
+            shown = {row: label, "outputs": outputs}
+            cells = [*map(repr, outputs.tolist())]
+            if decided is not None:
+                shown["decision"] = layout.classes.names[decided] if decided >= 0 else None
+                cells = [shown["decision"] or "nan"]
+            try:
+                print(to_json(shown, indent=None) if as_json else csv_line(cells), flush=True)
+            except OSError as error:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Exit flushes it.
+                if error.errno in (errno.EPIPE, errno.EINVAL):  # The second is Windows's.
+                    return CLOSED_PIPE
+                raise StorageError(f"Could not write an answer: {error.strerror}.") from error
+    return 0
 
 
 @contextmanager

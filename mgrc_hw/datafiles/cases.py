@@ -21,11 +21,11 @@ from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, option
 
 Rows = NDArray[np.intp]
-_CASE_NAME = re.compile(
+CASE_NAME = re.compile(
     r"(?:case|card|cycle|trial|record|series|sequence|instance|segment|run|utterance)"
     r"[_-]?(?:id|no|number)?|(?:sample_?)?id"
 )
-_LABEL_NAME = re.compile(r"(?:class_?)?labels?|class(?:_?val)?|category|target|condition|fault")
+LABEL_NAME = re.compile(r"(?:class_?)?labels?|class(?:_?val)?|category|target|condition|fault")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ def read_cases(
             if (
                 stacked
                 and not (case or group)
-                and not any(_CASE_NAME.fullmatch(folded(n)) for n in variables)
+                and not any(CASE_NAME.fullmatch(folded(n)) for n in variables)
             ):
                 chosen.allow("variable samples", "an array of cases")
                 return _one_spelling(_from_arrays(variables, label, columns, chosen))
@@ -78,8 +78,8 @@ def read_cases(
             table = read_table(source, chosen, cases=True)
         grouping = table.find(group) if group else None
         table = replace(table, columns=[c for c in table.columns if c is not grouping])
-        labels = _column(table, label, _LABEL_NAME)
-        ids = _column(table, case, _CASE_NAME) or _unnamed_ids(table, labels)
+        labels = _column(table, label, LABEL_NAME)
+        ids = _column(table, case, CASE_NAME) or _unnamed_ids(table, labels)
         if len(table.columns) < 2:
             raise BadInput("It has one column, so it is a series and not a set of cases.")
         # A name for each row, as wide tables have, does not make a table long.
@@ -102,7 +102,7 @@ def _column(table: Table, wanted: str | None, usual: re.Pattern[str]) -> Column 
     if wanted is not None:
         return None if wanted == "none" else table.find(wanted)
     found = [column for column in table.columns if usual.fullmatch(folded(column.heading))]
-    return _only(found, "case" if usual is _CASE_NAME else "label")
+    return _only(found, "case" if usual is CASE_NAME else "label")
 
 
 def _only(candidates: Sequence[Column], what: str = "label") -> Column | None:
@@ -270,7 +270,7 @@ def _from_arrays(
     channels = [Table(channels).find(column) for column in wanted] or channels
     picked = [channel.number - 1 for channel in channels]
     cases = [_unpadded(c[:, picked], f"Case {n} of {name or 'X'}") for n, c in enumerate(cases, 1)]
-    usual = (n for n in variables if folded(n) == "y" or _LABEL_NAME.fullmatch(folded(n)))
+    usual = (n for n in variables if folded(n) == "y" or LABEL_NAME.fullmatch(folded(n)))
     labels = None
     if (name := label or next(usual, "none")) != "none":
         y = np.atleast_1d(variables[arrays.find_variables(variables, name)[0]].squeeze())

@@ -68,7 +68,7 @@ def _read_lines(text: str, options: Options, *, printed: bool = False) -> Table:
         return _read_lines(_QUOTED_LINE.sub(lambda m: m[1].replace('""', '"'), text), options)
     if sum(bool(_STAMPED.match(line)) for line in usual) > len(usual) / 2:
         return _read_stamped(text, options)
-    keyed = list(map(_pairs_of, usual))
+    keyed = list(map(pairs_of, usual))
     for pairs in filter(None, keyed):
         if 2 * sum(list(other) == list(pairs) for other in keyed) > len(usual) > 2:
             return _read_keyed(text, pairs, options)
@@ -89,7 +89,7 @@ def _read_stamped(text: str, options: Options) -> Table:
     return replace(table, columns=[time, *columns])
 
 
-def _pairs_of(line: str) -> dict[str, str]:
+def pairs_of(line: str) -> dict[str, str]:
     """The values in a line such as `a:1,b:2`; none unless it is nothing but names and values."""
     pairs, at, line = {}, 0, _with_units_joined(line).strip().removeprefix(">")
     while pair := _PAIR.match(line, at):

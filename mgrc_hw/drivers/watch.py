@@ -27,6 +27,9 @@ FEWEST_NODES_TO_LATCH = 8
 """With fewer, equal codes could be chance."""
 DEAD = "The node is latched, unpowered or disconnected"
 SAMPLED_SLOTS = 100_000
+LIVE_BLOCKS, LIVE_STEPS = 8, 1000
+"""How often an endless stream is judged, in blocks of `Activity`, and what its shares are of."""
+REMEMBERED_BLOCKS = 4000
 
 
 def watch_for(device: Device, inputs: Floats, mask: Floats) -> "Watch":
@@ -230,6 +233,40 @@ class ElectrodeWatch(Watch):
                 raise self._clipping("Even a test drive's readings are")
             raise _no_electrode(f"{when}, nor a test drive")
         return found
+
+
+class LiveWatch(Watch):
+    """For a stream without an end: `follow` judges it as it goes, in constant memory.
+
+    `inputs` only stand for those to come. No test drive can be played in between.
+    """
+
+    def __init__(self, device: Device, inputs: Floats, mask: Floats) -> None:
+        super().__init__(device, inputs, mask)
+        self._settling = 4 * device.configure().get("delay", 0)
+        self._unjudged, self._forgotten, self._excess = np.empty((2, 0)), 0, 0.0
+
+    def follow(self, inputs: Floats, chunk: Chunk) -> None:
+        self._steps += len(inputs)
+        width, electrodes = chunk.states.shape[1], self._device.info.states_a_node
+        clipped = electrodes * clipped_each(chunk, electrodes).min()
+        self._excess = max(0.0, self._excess + clipped - MAX_CLIPPED_SHARE * chunk.states.size)
+        if self._excess > MAX_CLIPPED_SHARE * LIVE_STEPS * width:
+            raise self._clipping(f"By step {self._steps - 1:,}, too many readings were")
+        if self._device.info.simulated:
+            return
+        drive, activity = np.dot(inputs, self._mask).ravel(), self._activity
+        both = [drive, chunk.states.reshape(len(drive), -1).mean(axis=1)]
+        slots = LIVE_BLOCKS * activity.block_steps * self._mask.shape[1]
+        pending = np.hstack([self._unjudged, both])
+        due, self._unjudged = np.hsplit(pending, [pending.shape[1] // slots * slots])
+        if due.size:
+            activity.add(*due)
+            activity.finish()
+            if silence := activity.silence(self._settling):
+                step = self._forgotten + silence[0]
+                raise _latched(f"The reading did not answer the drive from step {step:,} on.")
+            self._forgotten += activity.forget(REMEMBERED_BLOCKS)
 
 
 def _no_electrode(when: str) -> BadReadings:

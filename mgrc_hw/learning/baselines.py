@@ -21,6 +21,10 @@ class Nvar(Reservoir):
     usual: ClassVar = {"taps": Range(1, 30, True, True), "spacing": Range(1, 10, True, True)}
     has_states = False
 
+    @property
+    def reach(self) -> int:  # type: ignore[override]
+        return self.network.reach_
+
     def fit(self, problem: Problem) -> None:
         sizes: dict[str, Any] = {"degree": 1, **self.settings}
         self.network = NVAR(**sizes).size(

@@ -1,9 +1,11 @@
 """A bench as a reservoir."""
 
+import logging
 import math
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from operator import itemgetter
@@ -12,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mgrc_hw.acquisition import acquire, checked_stream
+from mgrc_hw.acquisition import Waiting, acquire, checked_stream
 from mgrc_hw.bench import BenchLike, device_for, open_config
 from mgrc_hw.device import Floats, Knob
 from mgrc_hw.drivers.backend import BenchConfig
@@ -23,7 +25,7 @@ from mgrc_hw.experiments import dynamics
 from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides, knob_values
 from mgrc_hw.learning.encoding import Encoding, prepare, preset_for, without_rig_preset
 from mgrc_hw.learning.free_running import free_run_steps
-from mgrc_hw.learning.reservoir import BENCH, Point, Range, Recorded, Reservoir
+from mgrc_hw.learning.reservoir import BENCH, Live, Point, Range, Recorded, Reservoir
 from mgrc_hw.masks import make_mask, with_node_bias
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.tasks.problem import Problem, Stream
@@ -31,6 +33,9 @@ from mgrc_hw.tasks.problem import Problem, Stream
 SETTING_TOLERANCE = 1e-3
 NODES_WITHOUT_TASK, STEPS_WITHOUT_TASK = 100, 2000
 SESSION_PAGES_BYTES = 300_000
+MOST_OUTSIDE, FEWEST_OUTSIDE = 0.01, 5
+"""The share of steps, and in a live stream their number, from which this is said."""
+_OUTSIDE = "input lies outside the trained range, where the readout may not hold."
 
 
 class Bench(Reservoir):
@@ -102,12 +107,34 @@ class Bench(Reservoir):
         driven, mask = encoding.encode(stream.inputs), encoding.mask
         if len(mask) == 1:
             driven, mask = driven[:, 0], mask[0]
-        scaling = {"input_scale": encoding.scale, "input_shift": encoding.shift}
-        notes, bias = {**notes, **scaling}, encoding.node_bias
+        notes, bias = self._with_scaling(notes), encoding.node_bias
         recording = acquire(self.device, driven, mask, node_bias=bias, session=session, notes=notes)
         if self._idle is None:
             self._idle = [*recording.idle_electrodes]
         return self.replayed(recording)
+
+    @contextmanager
+    def live(self, usual: Floats, session: Path | None, notes: Mapping[str, Any]) -> Iterator[Live]:
+        if self.device.info.lookahead:
+            raise BadInput(
+                f"{self.subject} cannot wait for an input, since its plant never pauses, so it "
+                f"cannot answer a stream. Record the input, and give it with {option('data')}."
+            )
+        encode, mask, bias = self.encoding.encode, self.encoding.mask, self.encoding.node_bias
+        rig = Waiting(self.device, encode(usual), mask, bias, session, self._with_scaling(notes))
+        steps, outside = 0, 0.0
+
+        def play(inputs: Floats) -> Floats:
+            nonlocal steps, outside
+            states, steps = rig.play(encode(inputs)), steps + len(inputs)
+            outside += self.encoding.outside_trained_range(inputs).sum()
+            if outside >= max(FEWEST_OUTSIDE, MOST_OUTSIDE * steps):
+                logging.getLogger(__name__).warning(f"Some of the {_OUTSIDE}")
+                outside = -math.inf  # It is said once.
+            return self._used(states)
+
+        with rig.held:
+            yield Live(play, lambda inputs: rig.admit(encode(inputs)), rig.step_s)
 
     def replayed(self, recording: Recording) -> Reservoir:
         recorded = Recorded(self.name, lambda: (self._used(c.states) for c in recording.chunks()))
@@ -165,11 +192,8 @@ class Bench(Reservoir):
     def describe(self, stream: Stream) -> dict[str, Any]:
         settings, calibration = self.device.configure(), calibration_of(self.device)
         notes, share = [*self.encoding.notes], self.encoding.outside_trained_range(stream.inputs)
-        if share.mean() >= 0.01:
-            notes.append(
-                f"{share.mean():.0%} of the input lies outside the trained range, where the "
-                "readout may not hold."
-            )
+        if share.mean() >= MOST_OUTSIDE:
+            notes.append(f"{share.mean():.0%} of the {_OUTSIDE}")
         if self._idle:
             notes.append(f"The readout leaves out {', '.join(self._idle)}.")
         info = self.device.info
@@ -307,6 +331,9 @@ class Bench(Reservoir):
             return encoding.encode(inputs), encoding.mask
         gamma = self.device.configure()["gamma"]
         return with_node_bias(encoding.encode(inputs), encoding.mask, encoding.node_bias, gamma)
+
+    def _with_scaling(self, notes: Mapping[str, Any]) -> dict[str, Any]:
+        return {**notes, "input_scale": self.encoding.scale, "input_shift": self.encoding.shift}
 
     def _searchable(self) -> CalibratedDevice:
         if not isinstance(self.device, CalibratedDevice):

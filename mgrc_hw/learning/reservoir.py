@@ -2,13 +2,15 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from mgrc_hw.acquisition import InTurn
 from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.device import Floats, Knob
 from mgrc_hw.errors import BadInput, option, unknown
@@ -36,6 +38,17 @@ class Range:
         return list(dict.fromkeys(float(round(v) if self.whole else f"{v:.12g}") for v in values))
 
 
+class Live(NamedTuple):
+    """A reservoir that waits for its inputs."""
+
+    play: Callable[[Floats], Floats]
+    """The states for the next block of inputs."""
+    admit: Callable[[Floats], None] | None = None
+    """Refuses a block that would be unsafe if it came next, and plays nothing."""
+    step_s: float = 0.0
+    """How long a step takes on a rig."""
+
+
 class Reservoir:
     """Turns a stream of inputs into the features that a readout is trained on.
 
@@ -61,6 +74,8 @@ class Reservoir:
     """Whether `fit` must be repeated for each fold, or one recording serves them all."""
     has_states = True
     """False if it has features only for a whole case."""
+    reach = 0
+    """If so, how many steps before a case they also depend on."""
     readout: RidgeReadout | None = None
     """Set by `fit`, if that has to train the readout itself."""
     untrained_readout: RidgeReadout | None = None
@@ -103,13 +118,19 @@ class Reservoir:
     def states(self, inputs: Iterable[Floats]) -> Iterator[Floats]:
         """Blocks of (steps, nodes) states for blocks of (steps, channels) inputs, from rest.
 
-        For a free run, each block must be answered in full before the next is asked for.
+        For a free run or a live stream, it must answer each block before it asks for the next.
         """
         raise NotImplementedError
 
     def features(self, stream: Stream) -> Iterator[Floats]:
         """Blocks with a row for each step, or each case."""
         return as_rows(self.states([stream.inputs]), stream.cases)
+
+    @contextmanager
+    def live(self, usual: Floats, session: Path | None, notes: Mapping[str, Any]) -> Iterator[Live]:
+        """From rest, for inputs that are like the `usual` ones and come a block at a time."""
+        states = iter(self.states(turns := InTurn(self.subject)))
+        yield Live(lambda block: np.vstack(turns.answer(block, states, len)))
 
     def record(self, stream: Stream, session: Path | None, notes: Mapping[str, Any]) -> "Reservoir":
         """A reservoir that gives the same features for this stream whenever it is asked."""
@@ -214,6 +235,11 @@ class Recorded(Reservoir):
             yield block[:left]
             if (left := left - len(block)) <= 0:
                 return
+
+    @contextmanager
+    def live(self, usual: Floats, session: Path | None, notes: Mapping[str, Any]) -> Iterator[Live]:
+        """What arrives is the states themselves."""
+        yield Live(lambda states: states)
 
     def state(self) -> dict[str, Any]:
         return {}

@@ -94,8 +94,14 @@ class Fitted:
 
     def reservoir(self, bench: BenchLike = None, measured: bool = False) -> Reservoir:
         """A new one, to which `state` is still to be restored."""
-        chosen = trained_bench(self.state, bench) if "hardware" in self.state else None
-        return new_reservoir(self.name, chosen, measured)
+        if "hardware" in self.state:
+            return new_reservoir(self.name, trained_bench(self.state, bench))
+        if bench:
+            kind = "states that were measured elsewhere" if measured else f"the model {self.name}"
+            raise BadInput(
+                f"This run drives no bench: it is of {kind}. Leave out {option('bench')}."
+            )
+        return new_reservoir(self.name, None, measured)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,9 +121,12 @@ class Probe:
     unproven_tolerance: float = 0.0
     """What an old release allowed on the word of one repeat. It holds only if noise explains it."""
 
-    def require_unchanged(self, reservoir: Reservoir, model: Fitted, outputs: Floats) -> None:
+    def change(self, outputs: Floats) -> float:
         """`outputs` are those of a stream that starts with the probe."""
-        change, limit = _rms(outputs[self.rows] - self.outputs), self.tolerance
+        return _rms(outputs[self.rows] - self.outputs)
+
+    def require_unchanged(self, reservoir: Reservoir, model: Fitted, outputs: Floats) -> None:
+        change, limit = self.change(outputs), self.tolerance
         # A chaotic simulation magnifies its rounding, which differs between releases and machines.
         exact = not reservoir.physical and "ideal readings" in model.state.get("hardware", "")
         if limit < change and (exact or change <= self.unproven_tolerance):

@@ -1,6 +1,7 @@
 """New files and folders. Nothing here overwrites, or shows half a file under its name."""
 
 import csv
+import io
 import json
 import math
 import os
@@ -99,6 +100,12 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer = csv.writer(file)
         writer.writerow(map(_cell, header))
         writer.writerows(map(_cell, row) for row in rows)
+
+
+def csv_line(row: Iterable[object]) -> str:
+    """One row without its line end. Text stays text."""
+    csv.writer(line := io.StringIO(), lineterminator="\n").writerow(map(_cell, row))
+    return line.getvalue()[:-1]
 
 
 def _cell(value: object) -> object:

@@ -98,23 +98,30 @@ class SessionWriter:
         self._database.execute("INSERT INTO inputs (npy) VALUES (?)", (_npy(inputs),))
 
     def _drain(self) -> None:
-        while (item := self._queue.get()) is not None:
+        """Single steps that are waiting share a commit, or the disk would set a live pace."""
+        while True:
+            items = [self._queue.get()]
+            while (last := items[-1]) and len(last[0].states) == 1 and not self._queue.empty():
+                items.append(self._queue.get())
             if self._failure is None:
                 try:
-                    self._commit(*item)
+                    with self._database:
+                        steps = sum(self._insert(*item) for item in items if item)
+                    self._steps += steps
                 except Exception as error:  # The acquiring thread raises it.
                     self._failure = error
+            if items[-1] is None:
+                return
 
-    def _commit(self, chunk: Chunk, more_inputs: Floats | None) -> None:
+    def _insert(self, chunk: Chunk, more_inputs: Floats | None) -> int:
         states = np.ascontiguousarray(chunk.states, STATE_TYPE)
-        with self._database:
-            if more_inputs is not None:
-                self._add_inputs(more_inputs)
-            row = (int(chunk.start), len(states), int(chunk.clipped), chunk.latched, states.data)
-            self._database.execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", row)
-            for event in chunk.events:
-                self._log(event)
-        self._steps += len(states)
+        if more_inputs is not None:
+            self._add_inputs(more_inputs)
+        row = (int(chunk.start), len(states), int(chunk.clipped), chunk.latched, states.data)
+        self._database.execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", row)
+        for event in chunk.events:
+            self._log(event)
+        return len(states)
 
     def _log(self, event: Event) -> None:
         self._database.execute("INSERT INTO events VALUES (CAST(? AS INT), ?, ?)", astuple(event))
