@@ -27,7 +27,7 @@ def card(plant, bench):
 def small_run(bench, out=None):
     u = np.random.default_rng(1).uniform(0, 0.5, 130)
     data = {"inputs": u, "targets": u + np.roll(u, 1), "washout": 10, "train": "10:90"}
-    settings = {"nodes": 16, "theta": 1}
+    settings = {"nodes": 16}
     return mg.run(
         "regress", **data, test="100:130", bench=bench, settings=settings, out=out, report=False
     )
