@@ -216,7 +216,7 @@ class Waiting:
                 stored = self._stored(np.empty((0, len(mask)))), mask[0] if self._flat else mask
                 header = _header(device, notes)
                 self._writer = held.enter_context(SessionWriter(session, header, *stored, bias))
-            self._chunks = held.enter_context(device.stream(self._turns, weights))
+            self._chunks = held.enter_context(device.stream(self._turns, weights, wait=True))
             self.held = held.pop_all()
 
     def admit(self, inputs: Floats) -> None:

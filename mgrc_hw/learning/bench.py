@@ -115,7 +115,7 @@ class Bench(Reservoir):
 
     @contextmanager
     def live(self, usual: Floats, session: Path | None, notes: Mapping[str, Any]) -> Iterator[Live]:
-        if self.device.info.lookahead:
+        if not self.device.can_wait:
             raise BadInput(
                 f"{self.subject} cannot wait for an input, since its plant never pauses, so it "
                 f"cannot answer a stream. Record the input, and give it with {option('data')}."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mgrc_hw.device import Floats
-from mgrc_hw.errors import BadInput, UnsafeDrive
+from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
 from mgrc_hw.learning.evaluation import apply
 from mgrc_hw.learning.reservoir import Live, Reservoir, as_rows
 from mgrc_hw.learning.trained import Trained
@@ -111,7 +111,11 @@ class _Answerer:
                 )
 
     def _steps(self, steps: list[Step], values: Floats) -> Iterator[Answer]:
-        layout, states = self._layout, self._play(values)
+        try:
+            layout, states = self._layout, self._play(values)
+        except InstrumentFault as fault:
+            fault.add_note(f"{steps[0].place} was the first to get no answer.")
+            raise
         if self._by_case:
             self._case_steps, self._sum = self._case_steps + len(steps), self._sum + states.sum(0)
             if not self._live and self._case_steps > MAX_STEPS:
