@@ -16,6 +16,7 @@ from sim.spice.pico import CODE_V, OP_AMPS, R12, RIG, PicoRig
 
 RATES = (15e3, 50e3, 150e3, 300e3)
 THETAS, PEAKS_V = (0.2, 1.5), (2.5, 5.0)
+INSTANT_DAC = PicoRig("OPA2810", parts={"r_dac": 1})
 
 
 def worst_share(op_amp: str, rate: float) -> float:
@@ -33,7 +34,12 @@ def speed() -> None:
         for limit in (0.01, MAX_MISFIT):
             rate = np.exp(np.interp(np.log(limit), np.log(shares), np.log(RATES), np.nan, np.nan))
             print(f"  within {limit:.0%} up to {rate:,.0f} slots a second", flush=True)
-    print("As drawn, at 150,000 slots a second:", PicoRig().miss(1 / 150e3))
+    for name, rig in (("As drawn", PicoRig()), ("OPA2810 and an instant DAC", INSTANT_DAC)):
+        share, codes, time_constant_s, latency_s = rig.miss(1 / 150e3)
+        print(
+            f"{name}, at 150,000/s: {share:.1%} or {codes:.1f} codes, with "
+            f"T = {1e6 * time_constant_s:.1f} us and a latency of {1e6 * latency_s:.2f} us"
+        )
 
 
 def builds(count: int = 100) -> None:

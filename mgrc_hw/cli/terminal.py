@@ -56,7 +56,7 @@ def answer_lines(as_json: bool, **keywords: Any) -> int:
         layout = answers.layout
         row = "sample" if layout.rest is None and not layout.case_steps else "case"
         for label, outputs, decided in answers.in_full():
-            shown = {row: label, "outputs": outputs}
+            shown: dict[str, Any] = {row: label, "outputs": outputs}
             cells = [*map(repr, outputs.tolist())]
             if decided is not None:
                 shown["decision"] = layout.classes.names[decided] if decided >= 0 else None

@@ -130,7 +130,12 @@ class Reservoir:
     def live(self, usual: Floats, session: Path | None, notes: Mapping[str, Any]) -> Iterator[Live]:
         """From rest, for inputs that are like the `usual` ones and come a block at a time."""
         states = iter(self.states(turns := InTurn(self.subject)))
-        yield Live(lambda block: np.vstack(turns.answer(block, states, len)))
+
+        def play(block: Floats) -> Floats:
+            parts: list[Floats] = turns.answer(block, states, len)
+            return np.vstack(parts)
+
+        yield Live(play)
 
     def record(self, stream: Stream, session: Path | None, notes: Mapping[str, Any]) -> "Reservoir":
         """A reservoir that gives the same features for this stream whenever it is asked."""

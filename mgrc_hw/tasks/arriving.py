@@ -204,7 +204,7 @@ class _Columns:
         return values
 
     def case(self, row: Row) -> CaseEnd:
-        return CaseEnd(self._case and row.cells[self._case.number - 1])
+        return CaseEnd(row.cells[self._case.number - 1] if self._case else None)
 
 
 def _special(table: Table, wanted: str | None, usual: Any) -> Column | None:

@@ -55,7 +55,7 @@ class PicoRig:
         analysis = f"dc Vcode 0 {REFERENCE_V - CODE_V / 2} {CODE_V}"
         return self._run("Vcode code 0 0", analysis, "delayed out held xrig.reference")
 
-    def readings(self, codes: Floats, slot_s: float) -> Floats:
+    def readings(self, codes: np.ndarray, slot_s: float) -> Floats:
         """The ADC's input at the end of each slot, in codes, for a DAC code a slot from rest."""
         ends = slot_s * np.arange(1, len(codes) + 1)
         corners = np.column_stack([ends - slot_s + EDGE_S, codes * CODE_V, ends, codes * CODE_V])

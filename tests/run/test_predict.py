@@ -122,5 +122,5 @@ def test_a_readout_of_measured_states_needs_no_bench(mgrc, write_table, henon):
     write_table("d.csv", u=henon, y=henon**2, a=henon**2 + henon, b=3 * henon)
     columns = ("--input", "u", "--target", "y", "--states", "a", "--states", "b")
     assert mgrc("run", "regress", "--data", "d.csv", *columns, "--out", "trained").status == 0
-    result = mgrc("predict", "trained", "--data", "d.csv", "--bench", "absent", "--json").json
+    result = mgrc("predict", "trained", "--data", "d.csv", "--json").json
     assert result["metrics"]["nrmse"] < 1e-6

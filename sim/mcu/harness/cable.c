@@ -29,7 +29,7 @@ static struct lane to_board = {.type = MSG_INPUTS}, to_host = {.type = MSG_STATE
 static int port = -1;
 static bool host_present, inputs_ended, board_waits, new_run;
 static uint64_t nodes, channels, tick_cycles, slots_granted;
-static avr_cycle_count_t heard_at;
+static avr_cycle_count_t heard_at, inputs_at;
 
 const char *cable_plug(void)
 {
@@ -113,6 +113,8 @@ static void follow(const struct frame_parser *frame)
         break;
     case MSG_INPUTS:
         slots_granted += channels ? nodes * (frame->payload_bytes / 2) / channels : 0;
+        if (frame->payload_bytes)
+            inputs_at = avr->cycle;
         break;
     case MSG_END:
     case MSG_STOP:
@@ -181,8 +183,11 @@ size_t cable_backlog(void)
 void cable_give(uint8_t byte)
 {
     int passed = bridge_pass(byte, true);
-    if (passed >= 0)
-        carry(&to_host, passed);
+    const struct frame_parser *frame = &to_host.parser;
+    if (passed >= 0 && carry(&to_host, passed) && board_waits &&
+        frame->bytes[FRAME_TYPE] == MSG_STATES &&
+        get32(frame->bytes + FRAME_INDEX) + frame->payload_bytes * 2 / 3 == slots_granted)
+        report("answered", (double)(avr->cycle - inputs_at) / CLOCK_HZ);
 }
 
 void cable_damage_inputs(enum damage damage)
