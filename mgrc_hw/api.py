@@ -204,8 +204,17 @@ def stream(
 ) -> Answers:
     """Answer each input of `source` as it comes, as `mgrc predict RUN --data -` does.
 
-    An input is a number, a value for each channel, a mapping by name, or a line of text; for
-    `classify` it may be a whole case. The bench is opened and probed at once.
+    The bench is opened and probed at once.
+
+    Args:
+        run: A run, or its folder.
+        source: Yields the inputs. Each is a number, a value for each channel, a mapping by name,
+            or a line of text. For `classify` it may be a whole case.
+        model: Which one to use, if the run compared several.
+        **options: `input`, `column`, `states`, `case`, `gaps` and `read`, as for `predict`.
+
+    Returns:
+        An iterator over the rows that `Run.predict` gives for all the inputs together.
     """
     from mgrc_hw.learning.live import answering
     from mgrc_hw.learning.trained import load_trained

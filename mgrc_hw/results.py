@@ -222,7 +222,9 @@ class Run(Result):
     def stream(self, inputs: Iterable[Any], **options: Any) -> "Answers":
         """Yield the rows of `predict` one by one, each as soon as its input has come.
 
-        The inputs and the options are those of `mgrc_hw.stream`.
+        Args:
+            inputs: Yields the inputs, as the `source` of `mgrc_hw.stream` does.
+            **options: Those of `mgrc_hw.stream`.
         """
         from mgrc_hw.api import stream
 

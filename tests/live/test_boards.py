@@ -14,7 +14,9 @@ SAFE_CODE = 2048
 INPUTS = np.random.default_rng(1).uniform(0, 0.5, 25)
 
 
-@pytest.fixture(params=[("mcu", "avr-gcc", 0.4)], ids=lambda each: each[0])
+@pytest.fixture(
+    params=[("mcu", "avr-gcc", 0.4), ("pico", "arm-none-eabi-gcc", 0.5)], ids=lambda each: each[0]
+)
 def start(request, require_tool, tmp_path):
     name, compiler, theta = request.param
     require_tool(compiler)

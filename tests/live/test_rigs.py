@@ -15,6 +15,8 @@ from mgrc_hw.errors import BadInput, BadReadings
 from sim.daq.bench import bench_text, running
 from sim.plants import make_plant
 
+pytestmark = pytest.mark.emulator
+
 
 @contextmanager
 def card(plant, bench):
