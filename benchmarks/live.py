@@ -52,8 +52,8 @@ def trained(bench: Any, settings: dict[str, Any], rows: int, **options: Any) -> 
     """A regression on the last two inputs, which a few rows can train."""
     u = np.random.default_rng(0).uniform(0, 0.5, rows + 40)
     data: dict[str, Any] = {"inputs": u, "targets": u + np.roll(u, 1) ** 2, "washout": 10}
-    split = {"train": f"10:{rows + 10}", "test": f"{rows + 20}:{rows + 40}"}
-    run: mg.Run = mg.run("regress", bench=bench, settings=settings, **data | split | options)
+    data |= {"train": f"10:{rows + 10}", "test": f"{rows + 20}:{rows + 40}"}
+    run: mg.Run = mg.run("regress", bench=bench, settings=settings, **data | options)
     return run
 
 
