@@ -94,6 +94,12 @@ def test_a_calibration_stays_with_its_own_rig(edited_bench, caplog):
         open_bench("sim-12bit", calibration=in_use(edited_bench({})))
 
 
+def test_a_board_is_the_same_rig_when_it_is_flashed_with_protocol_2():
+    names = "ATmega328P with firmware protocol 1", "ATmega328P", "RP2040"
+    stored, flashed, other = (calibrations.Rig("nano", name, "a plant") for name in names)
+    assert stored == flashed != other
+
+
 def test_a_named_rig_may_move_to_another_folder(edited_bench):
     named = {"version = 1": 'version = 1\nname = "../../left <bench>"'}
     result = calibrated(edited_bench(named))

@@ -52,7 +52,7 @@ def test_an_answer_takes_a_lead_in_and_a_step_with_the_output_parked_between(sta
     for start in starts:
         parked = board.wait_for("parked", start.time_s)
         assert parked.value == SAFE_CODE
-        assert (parked.time_s - start.time_s) / slot_s == pytest.approx(60 + 400, abs=8)
+        assert 460 < board.wait_for("answered", start.time_s).value / slot_s < 500
 
 
 def test_a_board_that_was_left_waiting_serves_the_next_program(start_board):

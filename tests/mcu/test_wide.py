@@ -9,7 +9,7 @@ import threading
 import time
 import tty
 from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -74,24 +74,23 @@ class Cable:
 
 
 @contextmanager
-def wide_board(program, bench, serial_number=1, late_tick=-1, timeout_s=20):
+def plugged_in(program, port, serial_number=1, late_tick=-1):
     command = [program, *map(str, (TIME_CONSTANT_CYCLES, serial_number, late_tick))]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     cable, (ours, theirs) = Cable(), os.openpty()
     tty.setraw(theirs)
     os.set_blocking(ours, False)
-    bench.write_text(BENCH.format(port=os.ttyname(theirs), timeout_s=timeout_s))
     with subprocess.Popen(command, env=NO_LEAK_CHECK, **pipes) as board:
         ends = (ours, board.stdin.fileno()), (board.stdout.fileno(), ours)
         lanes = [threading.Thread(target=cable.carry, args=pair) for pair in ends]
         for lane in lanes:
             lane.start()
         try:
-            with open_bench(bench) as device:
-                device.configure(**FASTEST)
-                yield device, cable
+            port.symlink_to(os.ttyname(theirs))
+            yield cable
             assert board.poll() is None
         finally:
+            port.unlink()
             cable.unplugged.set()
             board.kill()
             for lane in lanes:
@@ -100,11 +99,26 @@ def wide_board(program, bench, serial_number=1, late_tick=-1, timeout_s=20):
             os.close(theirs)
 
 
+def opened(port, timeout_s=20):
+    bench = port.with_suffix(".toml")
+    bench.write_text(BENCH.format(port=port, timeout_s=timeout_s))
+    device = open_bench(bench)
+    device.configure(**FASTEST)
+    return device
+
+
 @pytest.fixture
 def start(native, tmp_path):
-    program, bench = native("board", wide=True), tmp_path / "wide.toml"
+    ports = (tmp_path / f"port-{n}" for n in itertools.count())
+
+    def start_one(timeout_s=20, **options):
+        cable = boards.enter_context(
+            plugged_in(native("board", True), port := next(ports), **options)
+        )
+        return boards.enter_context(opened(port, timeout_s)), cable
+
     with ExitStack() as boards:
-        yield lambda **options: boards.enter_context(wide_board(program, bench, **options))
+        yield start_one
 
 
 def inputs(steps, channels=1):
@@ -165,7 +179,7 @@ def test_the_tick_that_the_timer_makes_is_reported(start):
 
 
 @pytest.mark.parametrize("fate", ["corrupt", "drop"])
-@pytest.mark.parametrize(("nodes", "steps"), [(400, 500), (2, 40_000)])
+@pytest.mark.parametrize(("nodes", "steps"), [(400, 500), (2, 70_000)])
 def test_a_hundred_bad_frames_change_no_state(start, fate, nodes, steps):
     device, cable = start()
     blocks, mask, rng = [inputs(steps)], make_mask(nodes), np.random.default_rng(1)
@@ -197,6 +211,30 @@ def test_states_that_never_come_through_end_the_run_at_their_step(start):
     cable.damage = lambda f: f.kind == Message.STATES and f.position == 8000 and "drop"
     with pytest.raises(InstrumentFault, match=r"at step 20\. The output is parked"):
         play(device, [inputs(2000)], make_mask(400))
+
+
+@pytest.mark.parametrize(
+    ("serial_number", "said"),
+    [(1, "restarted after losing its power at step 5. The output is parked"), (2, "was lost")],
+)
+def test_a_port_that_comes_back_tells_why_if_the_board_is_the_same(
+    native, tmp_path, serial_number, said
+):
+    program, port, mask = native("board", True), tmp_path / "port", make_mask(50)
+
+    def blocks():
+        yield inputs(5)
+        plug.close()
+        plug.enter_context(plugged_in(program, port, serial_number))
+        yield inputs(5)
+
+    with ExitStack() as plug:
+        plug.enter_context(plugged_in(program, port))
+        with opened(port, timeout_s=20 if serial_number == 1 else 1) as device:
+            with pytest.raises(InstrumentFault, match=said):
+                play(device, blocks(), mask, wait=True)
+            with nullcontext() if serial_number == 1 else pytest.raises(InstrumentFault):
+                assert len(play(device, [inputs(5)], mask)) == 5
 
 
 def test_a_late_dac_word_is_a_fault_with_its_own_words(start):

@@ -32,6 +32,14 @@ def test_another_plan_is_refused_and_loses_nothing(unfinished):
         assert len(journal) == 1
 
 
+def test_a_job_carries_on_after_its_board_was_flashed_with_protocol_2(tmp_path):
+    plan = {"bench": {"identity": "ATmega328P with firmware protocol 1"}}
+    with journalled(tmp_path / "job", "job", plan) as journal:
+        journal.add({"eta": 1.0}, {"error": 0.5})
+    with journalled(tmp_path / "job", "job", {"bench": {"identity": "ATmega328P"}}) as journal:
+        assert len(journal) == 1
+
+
 def test_two_jobs_cannot_share_a_folder(unfinished):
     with (
         journalled(unfinished, "job", PLAN),

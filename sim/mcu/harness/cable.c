@@ -29,7 +29,7 @@ static struct lane to_board = {.type = MSG_INPUTS}, to_host = {.type = MSG_STATE
 static int port = -1;
 static bool host_present, inputs_ended, board_waits, new_run;
 static uint64_t nodes, channels, tick_cycles, slots_granted;
-static avr_cycle_count_t heard_at, inputs_at;
+static avr_cycle_count_t heard_at, inputs_at, delivered_at;
 
 const char *cable_plug(void)
 {
@@ -142,8 +142,10 @@ bool cable_exchange(int wait_ms)
 {
     uint8_t bytes[BUFFER_BYTES / 4];
     ssize_t count = host_present ? write(port, to_host.bytes + to_host.start, deliverable()) : 0;
-    if (count > 0)
+    if (count > 0) {
         to_host.start += count;
+        delivered_at = avr->cycle;
+    }
     bool blocked = host_present && deliverable();
     struct pollfd watch[] = {{port, POLLIN | (blocked ? POLLOUT : 0), 0}};
     poll(watch, 1, wait_ms);
@@ -219,7 +221,8 @@ bool cable_needs_host(uint64_t ticks)
     if (sooner > margin)
         margin = sooner < 3 * margin ? sooner : 3 * margin;
     bool inputs_low = (ticks + 3) * tick_cycles + margin > slots_granted * tick_cycles;
-    return (inputs_low && !inputs_ended && !board_waits) ||
-           avr->cycle - heard_at > QUIET_CYCLES ||
+    /* A host that has been given nothing since it spoke has nothing to answer. */
+    bool quiet = avr->cycle - heard_at > QUIET_CYCLES && delivered_at > heard_at;
+    return (inputs_low && !inputs_ended && !board_waits) || quiet ||
            to_host.ready - to_host.start > BUFFER_BYTES / 2;
 }

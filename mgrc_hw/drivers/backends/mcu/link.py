@@ -56,9 +56,7 @@ class Link:
         self.boots = 0
         """How many times the board has said that it has just started."""
         self.last_reset = Reset.UNKNOWN
-        self.resends = False
-        """Whether the board is known to be one that does."""
-        self._max_payload = 0
+        self._board: Identity | None = None
         self._parser = wire.Parser()
         self._unread: deque[Frame | None] = deque()
         self._tail = b""
@@ -67,17 +65,24 @@ class Link:
         self._pieces: list[bytes] | None = None
         # An answer meant for an earlier program on this port must not pass for ours.
         self._tickets = itertools.count(secrets.randbits(30))
+        self._open()
+
+    def _open(self) -> None:
         try:
             self._serial = serial.Serial(
-                port, wire.BAUD, timeout=POLL_S, write_timeout=timeout_s, exclusive=True
+                self.port, wire.BAUD, timeout=POLL_S, write_timeout=self.timeout_s, exclusive=True
             )
         except (OSError, ValueError, TerminalError) as error:
-            raise InstrumentFault(_why_not_open(port, error)) from error
+            raise InstrumentFault(_why_not_open(self.port, error)) from error
         # Spares an FTDI adapter its 16 ms wait. Only some Linux drivers have it.
         with suppress(AttributeError, NotImplementedError, ValueError):
             self._serial.set_low_latency_mode(True)
         if sys.platform == "win32":  # the default holds only 0.1 s of states
             self._serial.set_buffer_size(rx_size=1 << 16)
+
+    @property
+    def resends(self) -> bool:
+        return self._board is not None and self._board.resends
 
     @property
     def may_speak(self) -> bool:
@@ -88,8 +93,20 @@ class Link:
 
     def wake(self) -> None:
         """Cut short another thread's wait in `read`."""
-        with self._watched():
+        with suppress(OSError, TypeError):  # That thread may be closing the port.
             self._serial.cancel_read()
+
+    def reopen(self) -> bool:
+        """Whether the same board is back. One with its own USB loses its port when it restarts."""
+        known, self._board = self._board, None
+        with suppress(InstrumentFault, OSError):
+            self.close()
+            self._open()
+            if known and self.greet().serial_number == known.serial_number:
+                return True
+            self.close()
+        self._board = known
+        return False
 
     def frame(self, kind: Message, position: int, payload: bytes = b"") -> bytes:
         """The next frame in sequence."""
@@ -141,8 +158,7 @@ class Link:
                 f"The firmware on {self.port} speaks protocol version {version}, and this release "
                 f"needs version {wire.VERSION}. Nothing was sent. Flash it again: {flash}"
             )
-        board = Identity.unpack(reply.payload)
-        self.resends, self._max_payload = board.resends, board.max_payload
+        self._board = board = Identity.unpack(reply.payload)
         self.last_reset = board.last_reset
         return board
 
@@ -164,11 +180,11 @@ class Link:
         reading, answered = struct.unpack("<h?", reply.payload)
         return int(reading >> 4) if answered else None
 
-    def park(self) -> bool:
-        """Stop any run, and say whether the board confirmed it."""
+    def park(self) -> Frame | None:
+        """Stop any run. Returns the board's confirmation, if it comes."""
         with suppress(PortLost):
-            return self._ask(Message.STOP, Message.STOPPED) is not None
-        return False
+            return self._ask(Message.STOP, Message.STOPPED)
+        return None
 
     def burst(self) -> list[bytes]:
         """Load the link both ways with `BURST` questions. Returns the bytes of each read."""
@@ -209,8 +225,10 @@ class Link:
             self.read().clear()
 
     def _upload(self, body: bytes) -> bool:
-        for start in range(0, len(body), self._max_payload):
-            piece = body[start : start + self._max_payload]
+        assert self._board, "greet() comes first"
+        size = self._board.max_payload
+        for start in range(0, len(body), size):
+            piece = body[start : start + size]
             reply = self._ask(Message.LOAD, Message.LOADED, piece, start)
             if reply is None or reply.payload != wire.crc16(piece):
                 return False
@@ -255,6 +273,8 @@ class Link:
     @contextmanager
     def _watched(self) -> Iterator[None]:
         try:
+            if not self._serial.is_open:
+                raise serial.PortNotOpenError
             yield
         except (OSError, TerminalError) as error:
             raise PortLost(

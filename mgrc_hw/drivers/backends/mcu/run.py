@@ -172,23 +172,32 @@ class Run:
         except Exception as error:
             outcome = error
         self._outbox.put(self._readings.take())
-        self._parked = self._parked or self._link.park()
         if isinstance(outcome, PortLost):
             remedy = "Plug the board in again, and close any other program on the port."
             outcome = _Broken(f"The port {self._link.port} was lost", remedy)
+            self._await_port()
+        stopped = None if self._parked else self._link.park()
+        self._parked |= stopped is not None
         if isinstance(outcome, _Broken):
-            # A restart first shows as a broken frame or as silence.
-            restarted = self._link.boots > self._boots
+            # A restart first shows as a broken frame, as silence or as a lost port.
+            forgot = stopped and self._readings.reach and not stopped.position
+            restarted = forgot or self._link.boots > self._boots
             cause, remedy = RESTARTS[self._link.last_reset] if restarted else outcome.args
             output = "The output is parked" if self._parked else "A working board parks by itself"
             step = self._readings.whole // self._plan.nodes
             outcome = InstrumentFault(f"{cause} at step {step:,}. {output}. {remedy}")
         self._outbox.put(outcome)
 
+    def _await_port(self) -> None:
+        deadline = time.monotonic() + self._link.timeout_s * self._resends
+        while time.monotonic() < deadline and not self._cancelled.wait(POLL_S):
+            if self._link.reopen():
+                return
+
     def _converse(self) -> None:
         link, readings, slot_s = self._link, self._readings, self._plan.slot_s
         timeout_s = link.timeout_s + self._plan.registers.lead_in * slot_s
-        quiet_s, prod_at_s = 0.0, POLL_S
+        quiet_s, prod_at_s, give_up_s = 0.0, POLL_S, timeout_s
         link.await_life()
         while not self._cancelled.is_set():
             if link.may_speak:
@@ -203,7 +212,11 @@ class Run:
                 quiet_s, prod_at_s = 0.0, POLL_S
             else:  # Time spent suspended is not blamed on the board.
                 quiet_s += min(time.monotonic() - began, 2 * POLL_S)
-            if quiet_s > timeout_s and not (self._is_starved() and not self._waits):
+            if self._is_starved() and not self._waits:  # The board will say that it ran out.
+                give_up_s = quiet_s + timeout_s
+            elif not quiet_s:
+                give_up_s = timeout_s
+            if quiet_s > give_up_s:
                 raise _Broken("The board went silent", CABLE)
             if self._resends:
                 prod = quiet_s >= prod_at_s
