@@ -202,6 +202,8 @@ class Chunk:
     """Steps through which the reading stood still while the input moved. `acquire` counts them."""
     clipped_each: tuple[int, ...] = ()
     """`clipped` for each electrode, if the instrument tells them apart."""
+    answers: Floats | None = None
+    """(rows, outputs): those that a board's own readout finished in these steps."""
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,18 @@
 
 #include <string.h>
 
+#include "answers.h"
 #include "frame.h"
 #include "image.h"
 #include "loop.h"
 
-#define CAPABILITIES ((BOARD_CAPABILITIES) | BOARD_WIDE * CAN_WIDE | BOARD_RESENDS * CAN_RESEND)
+#define CAPABILITIES \
+    ((BOARD_CAPABILITIES) | BOARD_WIDE * (CAN_WIDE | CAN_READOUT) | BOARD_RESENDS * CAN_RESEND)
+#if BOARD_WIDE
+#define ANSWERING image.readout_bytes
+#else
+#define ANSWERING false
+#endif
 #define SILENCE_CYCLES (BOARD_CLOCK_HZ / 2)
 #define NAME_AT (29u + SERIAL_BYTES)
 
@@ -153,7 +160,7 @@ static void load(uint32_t index)
 
 static bool begin_run(void)
 {
-    if (!image_complete())
+    if (!image_complete() || (ANSWERING && !answers_begin()))
         return false;
     state = RUNNING;
     return true;
@@ -165,6 +172,8 @@ static void accept_inputs(uint8_t type, uint32_t index)
         stop(REASON_LOST);
     } else if (request.payload_bytes & 1 || (state == LOADING && !begin_run())) {
         stop(REASON_REFUSED);
+    } else if (type == MSG_END && ANSWERING) {
+        answers_end_inputs(inputs_received);
     } else if (type == MSG_END) {
         loop_end_inputs();
     } else {
@@ -250,6 +259,17 @@ static void transmit(void)
         loop_halt(REASON_HOST_SILENT);
     if (reply_bytes)
         return;
+    if (ANSWERING) {
+        uint32_t row;
+        uint8_t bytes = answers_next(reply + FRAME_PAYLOAD, &row);
+        parked = parked && loop_steer(); /* an answer may have been fed back */
+        if (bytes) {
+            send(MSG_ANSWERS, row, bytes);
+            return;
+        }
+        if (!parked) /* the readout still needs the rest */
+            unsent = (count_t)(readout_slots() - slots_sent);
+    }
     if (unsent >= frame_states || (parked && unsent)) {
         uint8_t count = unsent < frame_states ? (uint8_t)unsent : frame_states;
         count = loop_take(reply + FRAME_PAYLOAD, count);

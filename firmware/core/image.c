@@ -50,7 +50,7 @@ bool image_begin(const uint8_t *registers)
     if (!set.nodes || !set.channels || set.channels > MAX_CHANNELS || set.prefill < set.channels ||
         set.delay <= BOARD_LAG || set.line & 1 || set.line < MIN_LINE ||
         set.line < set.delay + set.lead_in || set.highest_code > 4095 ||
-        (readout_bytes && !((BOARD_CAPABILITIES) & CAN_READOUT)) ||
+        (readout_bytes && !BOARD_WIDE) ||
         queue_at > BOARD_POOL_BYTES - MIN_QUEUE_BYTES)
         return false;
     uint8_t *body = pool.bytes + 2 * fifo;

@@ -24,6 +24,7 @@ enum message {
     MSG_BOOTED = 0x85,
     MSG_STOPPED = 0x86,
     MSG_READING = 0x87,
+    MSG_ANSWERS = 0x90,
 };
 
 enum reason {

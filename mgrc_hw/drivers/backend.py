@@ -8,7 +8,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, Protocol, get_args
 
@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from mgrc_hw.device import Chunk, Device, Finding, Floats, Limits
+from mgrc_hw.drivers.readout import CannotCompute, Readout
 from mgrc_hw.errors import BadInput
 from mgrc_hw.physics import nonlinearity
 from mgrc_hw.physics.nonlinearity import Nonlinearity
@@ -51,6 +52,13 @@ Streamer = Callable[[Iterable[Floats], Floats], AbstractContextManager[Iterator[
 def waiting_stream_of(device: Device) -> Streamer | None:
     """How the device plays a stream in which it answers each block before it asks for the next."""
     return getattr(device, "waiting_stream", None if device.info.lookahead else device.stream)
+
+
+def answering_stream_of(device: Device, readout: Readout, wait: bool) -> Streamer:
+    """How the device plays a stream whose chunks also hold this readout's answers."""
+    if not (play := getattr(device, "answering_stream", None)):
+        raise CannotCompute("This bench cannot compute a readout. A Raspberry Pi Pico can.")
+    return partial(play, readout=readout, wait=wait)
 
 
 def node_of(device: Device) -> Nonlinearity:

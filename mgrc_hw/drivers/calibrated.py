@@ -10,13 +10,22 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from numbers import Real
+from typing import Any
 
 from mgrc_hw.device import Chunk, Device, Drive, Finding, Floats, Knob, Setting, Settings
-from mgrc_hw.drivers.backend import Backend, BenchConfig, Streamer, node_of, waiting_stream_of
+from mgrc_hw.drivers.backend import (
+    Backend,
+    BenchConfig,
+    Streamer,
+    answering_stream_of,
+    node_of,
+    waiting_stream_of,
+)
 from mgrc_hw.drivers.guard import GuardedDevice, Operator
+from mgrc_hw.drivers.readout import Readout
 from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.physics.nonlinearity import Nonlinearity
 from mgrc_hw.storage import calibrations
@@ -113,14 +122,23 @@ class Corrected:
         play = waiting_stream_of(self._backend)
         return partial(self._played, play) if play else None
 
+    def answering_stream(
+        self, inputs: Iterable[Floats], mask: Floats, readout: Readout, wait: bool
+    ) -> AbstractContextManager[Iterator[Chunk]]:
+        play = answering_stream_of(self._backend, readout.before(*self._state_line()), wait)
+        return self._played(play, inputs, mask)
+
+    def for_deploying(self) -> dict[str, Any] | None:
+        own = getattr(self._backend, "for_deploying", None)
+        if not (record := own and own()):
+            return None
+        return {**record, "state_line": self._state_line(), "drive": asdict(self.configure().drive)}
+
     @contextmanager
     def _played(
         self, play: Streamer, inputs: Iterable[Floats], mask: Floats
     ) -> Iterator[Iterator[Chunk]]:
-        correction = self._correction()
-        factor, zero = correction.state_factor, correction.state_offset
-        if correction.state_offset_per_eta:
-            zero += correction.state_offset_per_eta * self._backend.configure()["eta"]
+        factor, zero = self._state_line()
         with play(inputs, mask) as chunks:
             if factor == 1 and not zero:
                 yield chunks
@@ -135,6 +153,14 @@ class Corrected:
 
     def _correction(self) -> Correction:
         return (self._calibration and self._calibration.correction) or Correction()
+
+    def _state_line(self) -> tuple[float, float]:
+        """physical = factor * (the backend's state - zero)."""
+        correction = self._correction()
+        factor, zero = correction.state_factor, correction.state_offset
+        if correction.state_offset_per_eta:
+            zero += correction.state_offset_per_eta * self._backend.configure()["eta"]
+        return factor, zero
 
     def _software_requests(self, settings: Settings) -> dict[str, float]:
         return {name: settings.details[name].requested for name in self._software}
@@ -277,6 +303,10 @@ class CalibratedDevice(GuardedDevice):
     def configure(self, **settings: float) -> Settings:
         self._corrected.accept(settings)
         return super().configure(**settings)
+
+    def for_deploying(self) -> dict[str, Any] | None:
+        """Of a board that can run a model by itself, all that `mgrc deploy` must know of it."""
+        return self._corrected.for_deploying()
 
     def retire(self) -> None:
         """A potentiometer is being turned, so no later run can trust the records so far."""

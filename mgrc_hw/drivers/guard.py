@@ -10,9 +10,10 @@ from typing import NoReturn, Self
 import numpy as np
 
 from mgrc_hw.device import Chunk, Finding, Floats, Knob, Settings
-from mgrc_hw.drivers.backend import Backend, node_of, waiting_stream_of
+from mgrc_hw.drivers.backend import Backend, answering_stream_of, node_of, waiting_stream_of
 from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.drivers.parking import LiveOutput, live_output
+from mgrc_hw.drivers.readout import Readout
 from mgrc_hw.errors import BadInput, InstrumentFault, unknown
 from mgrc_hw.masks import as_inputs, as_mask
 from mgrc_hw.physics.nonlinearity import Nonlinearity
@@ -88,15 +89,23 @@ class GuardedDevice:
 
     @contextmanager
     def stream(
-        self, inputs: Iterable[Floats], mask: Floats, *, wait: bool = False
+        self,
+        inputs: Iterable[Floats],
+        mask: Floats,
+        *,
+        wait: bool = False,
+        readout: Readout | None = None,
     ) -> Iterator[Iterator[Chunk]]:
         """See `Device.stream`. A list of blocks is checked whole before anything is sent.
 
         With `wait`, no block is asked for until the last is answered, and the next may take any
         time to come. The output is parked meanwhile, and the states are those of an unbroken run.
+        With a `readout`, the board computes that too, and each chunk has its `answers`.
         """
         self._require_idle()
         play = waiting_stream_of(self._backend) if wait else self._backend.stream
+        if readout:
+            play = answering_stream_of(self._backend, readout, wait)
         if play is None:
             raise BadInput(
                 f"{self.bench} takes up to {self.info.lookahead:,} inputs before it answers the "

@@ -5,7 +5,7 @@ import math
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from operator import itemgetter
@@ -15,11 +15,13 @@ from typing import Any
 import numpy as np
 
 from mgrc_hw.acquisition import Waiting, acquire, checked_stream
+from mgrc_hw.analysis.embedding import Embedding
 from mgrc_hw.bench import BenchLike, device_for, open_config
 from mgrc_hw.device import Floats, Knob
 from mgrc_hw.drivers.backend import BenchConfig
 from mgrc_hw.drivers.calibrated import CalibratedDevice, calibration_of
 from mgrc_hw.drivers.drive_check import DriveCheck, headroom, input_extremes
+from mgrc_hw.drivers.readout import CannotCompute, Readout, Samples
 from mgrc_hw.errors import BadInput, UnsafeDrive, option
 from mgrc_hw.experiments import dynamics
 from mgrc_hw.experiments.overrides import ENCODING_KEYS, Overrides, knob_values
@@ -27,6 +29,7 @@ from mgrc_hw.learning.encoding import Encoding, prepare, preset_for, without_rig
 from mgrc_hw.learning.free_running import free_run_steps
 from mgrc_hw.learning.reservoir import BENCH, Live, Point, Range, Recorded, Reservoir
 from mgrc_hw.masks import make_mask, with_node_bias
+from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.tasks.problem import Problem, Stream
 
@@ -95,7 +98,7 @@ class Bench(Reservoir):
         with (
             checked_stream(self.device, np.vstack([*driven]), mask)
             if isinstance(inputs, list)
-            else self.device.stream(driven, mask)
+            else self.device.stream(driven, mask, wait=True)
         ) as chunks:
             for chunk in chunks:
                 clipped, readings = clipped + chunk.clipped, readings + chunk.states.size
@@ -182,12 +185,26 @@ class Bench(Reservoir):
         info = self.device.info
         if info.backend == "replay":
             raise BadInput("A replayed session answers only its recorded inputs, not forecasts.")
-        if info.lookahead:
+        if not self.device.can_wait:
             raise BadInput(
                 f"{self.subject} takes up to {info.lookahead:,} inputs before it answers the "
                 f"first, so its forecasts cannot be fed back. Use {option('horizon')} to forecast "
                 f"further ahead, or run free with {option('model', 'esn')}."
             )
+
+    def run_free(
+        self, readout: RidgeReadout, history: Floats, embedding: Embedding, steps: int, warm_up: int
+    ) -> Floats:
+        """A board that can close the loop itself is spared a round trip at every step."""
+        low, high, encoding = history.min(axis=0), history.max(axis=0), self.encoding
+        samples = Samples(low, high, encoding.scale, encoding.shift, embedding, history)
+        inputs, mask = self._played(embedding.apply(history)[-warm_up:])
+        with suppress(CannotCompute):
+            own = Readout(readout.coef_, readout.intercept_, free_steps=steps - 1, samples=samples)
+            with self.device.stream([inputs], mask, readout=own) as chunks:
+                answers = [chunk.answers for chunk in chunks if chunk.answers is not None]
+            return np.clip(np.vstack(answers)[-steps:], low, high)
+        return super().run_free(readout, history, embedding, steps, warm_up)
 
     def describe(self, stream: Stream) -> dict[str, Any]:
         settings, calibration = self.device.configure(), calibration_of(self.device)
@@ -212,7 +229,9 @@ class Bench(Reservoir):
 
     def state(self) -> dict[str, Any]:
         settings = self.device.configure()
+        board = isinstance(self.device, CalibratedDevice) and self.device.for_deploying()
         return {
+            **({"board": board} if board else {}),
             "bench": self.subject,
             "hardware": self._hardware(),
             "idle_electrodes": self._idle or [],

@@ -1,15 +1,12 @@
 """Forecasting in closed loop, where each forecast is the next input."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.device import Floats
-from mgrc_hw.learning.evaluation import apply
 from mgrc_hw.learning.reservoir import Reservoir
-from mgrc_hw.models.closed_loop import free_run
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.progress import listening, progress
 from mgrc_hw.tasks.problem import Layout, Problem
@@ -30,12 +27,8 @@ def run_free(
     warm_up: int = WARM_UP,
 ) -> Floats:
     """The forecasts that follow `inputs`."""
-
-    def forecaster(blocks: Iterable[Floats]) -> Iterator[Floats]:
-        return (apply(readout, [states]) for states in reservoir.states(blocks))
-
     history = inputs[:, : len(layout.input_names)]
-    return free_run(forecaster, history, steps, layout.embedding, reservoir.margin, warm_up)
+    return reservoir.run_free(readout, history, layout.embedding, steps, warm_up)
 
 
 def _starts(problem: Problem) -> tuple[Indices, int]:

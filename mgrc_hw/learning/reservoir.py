@@ -11,10 +11,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from mgrc_hw.acquisition import InTurn
+from mgrc_hw.analysis.embedding import Embedding
 from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.device import Floats, Knob
 from mgrc_hw.errors import BadInput, option, unknown
 from mgrc_hw.experiments.overrides import Overrides, Value
+from mgrc_hw.models.closed_loop import free_run
 from mgrc_hw.models.ridge import RidgeReadout
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.tasks.problem import Problem, Stream
@@ -165,6 +167,16 @@ class Reservoir:
 
     def require_closed_loop(self) -> None:
         """Refuse, if forecasts cannot be fed back."""
+
+    def run_free(
+        self, readout: RidgeReadout, history: Floats, embedding: Embedding, steps: int, warm_up: int
+    ) -> Floats:
+        """The `steps` forecasts that follow the last `warm_up` samples of a history."""
+
+        def forecaster(blocks: Iterable[Floats]) -> Iterator[Floats]:
+            return (block @ readout.coef_.T + readout.intercept_ for block in self.states(blocks))
+
+        return free_run(forecaster, history, steps, embedding, self.margin, warm_up)
 
     def describe(self, stream: Stream) -> dict[str, Any]:
         """`settings`, `notes` on this stream, `facts` for the report, and more `summary`."""

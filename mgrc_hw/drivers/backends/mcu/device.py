@@ -2,12 +2,14 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from time import sleep
 from typing import Any
 
+import numpy as np
 from pydantic import Field, PositiveFloat
 
 from mgrc_hw.device import (
@@ -22,6 +24,7 @@ from mgrc_hw.device import (
     Settings,
 )
 from mgrc_hw.drivers.backend import LoopConfig
+from mgrc_hw.drivers.backends.mcu.answers import AnsweringRun, with_readout
 from mgrc_hw.drivers.backends.mcu.link import Link
 from mgrc_hw.drivers.backends.mcu.plan import (
     INT16_MAX,
@@ -35,8 +38,9 @@ from mgrc_hw.drivers.backends.mcu.plan import (
 )
 from mgrc_hw.drivers.backends.mcu.run import Run, lookahead
 from mgrc_hw.drivers.backends.mcu.self_check import check_adc, check_link, check_parking, check_soak
-from mgrc_hw.drivers.backends.mcu.wire import MID_CODE, Identity
+from mgrc_hw.drivers.backends.mcu.wire import MID_CODE, Capability, Identity
 from mgrc_hw.drivers.drive_check import DriveCheck, feedback_of
+from mgrc_hw.drivers.readout import CannotCompute, Readout
 from mgrc_hw.errors import InstrumentFault
 from mgrc_hw.physics.nonlinearity import MAX_P, MIN_P, Nonlinearity
 
@@ -184,33 +188,67 @@ class Board:
         self, inputs: Iterable[Floats], mask: Floats
     ) -> AbstractContextManager[Iterator[Chunk]]:
         """Between blocks the board parks. It then replays a lead-in, which the guard cannot see."""
-        plan, drive = self._plan_for(inputs, mask, waiting=True), self.configure().drive
-        pauses = mask.shape[1] // plan.registers.nodes
-        check = DriveCheck(self.info.limits, drive, mask, "the bench file", live=True)
+        plan = self._plan_for(inputs, mask, waiting=True)
+        return self._play(plan, map(self._admission(plan, mask), inputs))
 
-        def admitted() -> Iterator[Floats]:
-            for block in inputs:
-                check.admit_with_pauses(block, pauses * plan.registers.lead_in)
-                yield block
+    def answering_stream(
+        self, inputs: Iterable[Floats], mask: Floats, readout: Readout, wait: bool
+    ) -> AbstractContextManager[Iterator[Chunk]]:
+        """The board holds what it feeds back to the peak limit, slot by slot."""
+        waiting = wait or bool(readout.free_steps)
+        plan, tables = with_readout(partial(self._plan_for, inputs, mask, waiting), readout)
+        admit = self._admission(plan, mask)
+        if readout.samples:
+            if np.abs((corners := readout.samples.corners(mask)) @ plan.weights).max() > INT16_MAX:
+                raise CannotCompute("The board's 16 bits do not hold all that may be fed back.")
+            admit(np.resize(corners, (max(len(corners), readout.free_steps), len(mask))))
+        run = partial(AnsweringRun, readout=readout)
+        return self._play(plan, map(admit, inputs) if waiting else inputs, tables, run)
 
-        return self._play(plan, admitted())
+    def for_deploying(self) -> dict[str, Any] | None:
+        """What it takes to plan a run as the board is set now, once it is no longer there."""
+        if not self._identity.capabilities & Capability.STAND_ALONE:
+            return None
+        config = self._config.model_dump(mode="json")
+        return {"config": config, "identity": asdict(self._identity), "knobs": self._knobs()}
 
     def plan(self, mask: Floats, **options: Any) -> Plan:
         """`Planner.plan`, at the present settings."""
-        theta = self._planner.theta(self._registers.tick_cycles)
-        return self._planner.plan(self._requested | {"theta": theta}, mask, **options)
+        return self._planner.plan(self._knobs(), mask, **options)
 
-    def _plan_for(self, inputs: Iterable[Floats], mask: Floats, waiting: bool) -> Plan:
+    def _knobs(self) -> dict[str, float]:
+        return self._requested | {"theta": self._planner.theta(self._registers.tick_cycles)}
+
+    def _admission(self, plan: Plan, mask: Floats) -> Callable[[Floats], Floats]:
+        """Hands on each block that is safe to play with pauses."""
+        pauses, drive = mask.shape[1] // plan.registers.nodes, self.configure().drive
+        check = DriveCheck(self.info.limits, drive, mask, "the bench file", live=True)
+
+        def admit(block: Floats) -> Floats:
+            check.admit_with_pauses(block, pauses * plan.registers.lead_in)
+            return block
+
+        return admit
+
+    def _plan_for(
+        self, inputs: Iterable[Floats], mask: Floats, waiting: bool, readout_bytes: int = 0
+    ) -> Plan:
         """A node bias comes as a last channel of ones. Where that is known, they are not sent."""
         known = inputs if isinstance(inputs, Sequence) else []
         biased = len(mask) > 1 and bool(known) and all((b[:, -1] == 1).all() for b in known)
-        plan = self.plan(mask, biased=biased, waiting=waiting)
+        plan = self.plan(mask, biased=biased, waiting=waiting, readout_bytes=readout_bytes)
         if all(map(plan.holds, known)):
             return plan
         return self.plan(mask, waiting=waiting, on_host=True)
 
     @contextmanager
-    def _play(self, plan: Plan, inputs: Iterable[Floats]) -> Iterator[Iterator[Chunk]]:
+    def _play(
+        self,
+        plan: Plan,
+        inputs: Iterable[Floats],
+        tables: bytes = b"",
+        kind: Callable[[Link, Plan], Run] = Run,
+    ) -> Iterator[Iterator[Chunk]]:
         if not plan.survives_lumps(self._config.host_latency_s) and self._link.delivers_lumps():
             theta = self._planner.theta(LUMP_FREE_SLOT_S * self._identity.clock_hz)
             raise InstrumentFault(
@@ -218,9 +256,9 @@ class Board:
                 f"this run. Nothing was driven. {LATENCY_TIMER} Or use theta of at least "
                 f"{theta * 1.01:.3g}."
             )
-        self._link.load(plan.registers, plan.mask_bytes)
+        self._link.load(plan.registers, plan.mask_bytes + tables)
         self._settle()
-        run = Run(self._link, plan)
+        run = kind(self._link, plan)
         try:
             yield run.chunks(inputs)
         finally:

@@ -41,6 +41,7 @@ class Message(IntEnum):
     BOOTED = 0x85
     STOPPED = 0x86
     READING = 0x87
+    ANSWERS = 0x90
 
 
 class Reason(IntEnum):

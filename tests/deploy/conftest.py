@@ -1,0 +1,1 @@
+from tests.mcu.conftest import native  # noqa: F401
