@@ -2,6 +2,7 @@ from .acquisition import acquire as acquire
 from .api import calibrate as calibrate
 from .api import characterize as characterize
 from .api import check as check
+from .api import deploy as deploy
 from .api import export as export
 from .api import firmware as firmware
 from .api import inspect as inspect

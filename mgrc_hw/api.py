@@ -287,6 +287,32 @@ def refresh(
 
 
 @command
+def deploy(
+    run: Run | str | Path,
+    *,
+    model: str | None = None,
+    source: str | None = None,
+    rate: float | None = None,
+    pin_range: Any = None,
+    pwm_range: Any = None,
+    pwm_output: str | int | None = None,
+    window: int | None = None,
+    out: Out = None,
+) -> Result:
+    """Write a UF2 with which a Raspberry Pi Pico runs a trained model by itself.
+
+    The run must have been trained on that Pico. No board need be attached now.
+    """
+    from mgrc_hw.learning.deploy import Wiring, deploy
+    from mgrc_hw.learning.trained import load_trained
+
+    trained = load_trained(Path(run), model) if isinstance(run, str | Path) else run.trained(model)
+    folder = Path(run).resolve() if isinstance(run, str | Path) else run.folder
+    wiring = Wiring(source, rate, pin_range, pwm_range, pwm_output, window)
+    return finished(deploy(trained, wiring, folder, out))
+
+
+@command
 def sweep(
     task: str | None = None,
     *,

@@ -15,6 +15,8 @@
  *   board_multiply()     the int32_t product of two int16_t
  *   board_nearest_tick() the uint32_t tick that the timer makes when asked for this many cycles
  *
+ * A wide board with flash for a stored model also defines BOARD_MODEL; see standalone.h.
+ *
  * The board calls the functions of controller.h from its main loop, and the tick functions of
  * loop.h from its timer's interrupt.
  */

@@ -124,6 +124,32 @@ FLAGS = {
     "refresh.run": Flag("The folder that mgrc run left.", "RUN", Path),
     "refresh.model": Flag("Which one, if the run compared several.", "NAME"),
     "refresh.bench": Flag("By default $MGRC_BENCH, else the trained one.", "NAME_OR_FILE"),
+    "deploy.run": Flag("The folder that mgrc run left.", "RUN", Path),
+    "deploy.model": Flag("Which one, if the run compared several.", "NAME"),
+    "deploy.source": Flag(
+        "Where the samples come from. By default pin, unless the run has separate cases or more "
+        "than three inputs.",
+        "pin|serial",
+    ),
+    "deploy.rate": Flag(
+        "Samples a second on a pin. By default the training data's rate, else one a step.",
+        "HZ",
+        float,
+    ),
+    "deploy.pin_range": Flag(
+        "The inputs that 0 V and 3.3 V stand for. By default the trained range, or volts as they "
+        "are. Repeat it for each pin.",
+        "LOW:HIGH",
+        repeatable=True,
+    ),
+    "deploy.pwm_range": Flag(
+        "The answers at 0% and 100% duty. By default the targets' range, and a tenth more each "
+        "way.",
+        "LOW:HIGH",
+    ),
+    "deploy.pwm_output": Flag("Which output the PWM pin gives [1].", "COL"),
+    "deploy.window": _count("Answer with the mean over the last N samples."),
+    "deploy.out": Flag("A new .uf2 file. By default, deployed.uf2 inside RUN.", "FILE", Path),
     "sweep.task": Flag("As for mgrc run. Without one, only the dynamics.", "[TASK]"),
     "sweep.over": Flag(
         "A setting to vary, once or twice: eta, eta=0.5:2.5:9, gamma=0.01:1:7:log or "

@@ -77,6 +77,13 @@ class Encoding:
         """What the bench is given for these (steps, channels) inputs."""
         return inputs * self.scale + self.shift
 
+    def trained_range(self, usual: Floats) -> Floats:
+        """(channels, 2). A channel that was constant in training has its `usual` value."""
+        ends = [float(self.choices[key]) for key in ("input_low", "input_high")]
+        encoded = np.array(ends)[:, None] / math.sqrt(len(self.mask)) - self.shift
+        values = np.divide(encoded, self.scale, out=np.tile(usual, (2, 1)), where=self.scale != 0)
+        return np.sort(values.T)
+
     def outside_trained_range(self, inputs: Floats) -> np.ndarray:
         """For each step, whether some channel is."""
         low, high = sorted(float(self.choices[key]) for key in ("input_low", "input_high"))

@@ -26,6 +26,7 @@ def view(result: Record, details: Record) -> View:
     """Also that of an older release's result, which kept nothing to draw its figures from."""
     shown = {
         "check": _check,
+        "deploy": _deployment,
         "dry-run": _plan,
         "export": _export,
         "firmware": _firmware,
@@ -139,6 +140,39 @@ def _prediction(result: Record) -> Shown:
         else []
     )
     return [*scores, *result.notes, *(f"{name}: {path}" for name, path in files.items() if path)]
+
+
+def _deployment(result: Record) -> Shown:
+    def between(ends: Any) -> str:
+        return f"{ends[0]:.5g} to {ends[1]:.5g}"
+
+    pins = result.source == "pin"
+    rows = [
+        [i.name, *([i.pin, between(i.pin_range)] if pins else []), between(i.held_within)]
+        for i in result.inputs
+    ]
+    reads = (
+        f"samples its {'pins' if rows[1:] else 'pin'} {result.rate_hz:.6g} times a second"
+        if pins
+        else f"answers up to {result.rate_hz:.4g} lines a second on its USB port"
+    )
+    pwm = (
+        f"class k of {len(result.classes)} as a duty of k/{len(result.classes)}: "
+        + ", ".join(result.classes)
+        if result.classes
+        else f"{result.pwm_output} from {between(result.pwm_range)} as a duty of 0 to 100%"
+    )
+    blank = f" The first {result.blank_samples:,} samples get no answer."
+    return [
+        f"The board checks its node for {result.probe_s:.2g} s, and then {reads}."
+        + blank * bool(result.blank_samples),
+        Table(["Input", *["Pin", "0 to 3.3 V is"] * pins, "Held within"], rows),
+        f"It prints {','.join(result.columns)} on its USB port. GP14 gives {pwm}.",
+        *result.notes,
+        f"Hold BOOTSEL as you plug the Pico in, and copy this to its drive: {result.uf2}"
+        if result.uf2
+        else "The UF2 is not saved yet.",
+    ]
 
 
 def _training(result: Record) -> Shown:

@@ -47,7 +47,10 @@ def native(require_tool, tmp_path_factory):
     def build(name, wide):
         program = folder / f"{name}-{wide:d}"
         others = [path for path in CORE.glob("*.c") if path.stem not in ("controller", "loop")]
-        sources = [NATIVE / f"{name}.c", *(others if name == "board" else [CORE / "frame.c"])]
+        sources = [
+            NATIVE / f"{name}.c",
+            *(others if name == "board" else [CORE / "frame.c", CORE / "text.c"]),
+        ]
         # Without -no-pie, the address sanitizer can collide with the kernel's random layout.
         flags = "-std=c99 -pedantic -Wall -Wextra -Werror -g -no-pie -fsanitize=address,undefined"
         command = ["cc", *flags.split(), "-fno-sanitize-recover=all", f"-DBOARD_WIDE={wide:d}"]

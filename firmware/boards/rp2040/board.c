@@ -15,12 +15,13 @@
 #include "pico/unique_id.h"
 #include "pins.h"
 #include "protocol.h"
+#include "standalone.h"
 #include "tusb.h"
 #include "usb.h"
 
 _Static_assert(BOARD_CLOCK_HZ == SYS_CLK_HZ, "the SDK sets another clock");
 
-enum { HANG_ALARM, WAKE_ALARM };
+enum { HANG_ALARM, WAKE_ALARM, NAP_ALARM };
 
 #define HANG_US 10000u
 #define WATCHDOG_MS 15u
@@ -163,6 +164,21 @@ void board_sleep(void)
     work_pending = false;
 }
 
+static void on_nap_over(void)
+{
+    timer_hw->intr = 1u << NAP_ALARM;
+    work_pending = true;
+}
+
+/* An alarm that is set for a time that has passed does not ring. */
+void board_nap(uint32_t most_us)
+{
+    uint32_t until = time_us_32() + most_us;
+    timer_hw->alarm[NAP_ALARM] = until;
+    if ((int32_t)(until - time_us_32()) > 0)
+        board_sleep();
+}
+
 static void pulse(void)
 {
     static uint32_t sent_at;
@@ -193,7 +209,9 @@ static void time_begin(void)
     irq_set_priority(PWM_IRQ_WRAP, PICO_HIGHEST_IRQ_PRIORITY);
 
     syscfg_hw->proc0_nmi_mask = 1u << (TIMER_IRQ_0 + HANG_ALARM);
-    timer_hw->inte = 1u << HANG_ALARM | 1u << WAKE_ALARM;
+    timer_hw->inte = 1u << HANG_ALARM | 1u << WAKE_ALARM | 1u << NAP_ALARM;
+    irq_set_exclusive_handler(TIMER_IRQ_0 + NAP_ALARM, on_nap_over);
+    irq_set_enabled(TIMER_IRQ_0 + NAP_ALARM, true);
     irq_set_exclusive_handler(TIMER_IRQ_0 + WAKE_ALARM, on_wake);
     irq_set_enabled(TIMER_IRQ_0 + WAKE_ALARM, true);
     on_wake();
@@ -209,6 +227,7 @@ int main(void)
     time_begin();
     pins_begin();
     usb_begin();
+    standalone_run(BOARD_MODEL, BOARD_MODEL_BYTES);
     controller_boot(reset_cause());
     for (;;) {
         board_serve();

@@ -7,7 +7,7 @@
 #include "hardware/sync.h"
 
 #define BOARD_NAME "RP2040"
-#define BOARD_CAPABILITIES 0
+#define BOARD_CAPABILITIES CAN_STAND_ALONE
 #define BOARD_WIDE 1
 #define BOARD_RESENDS 1
 #define BOARD_CLOCK_HZ 125000000u

@@ -4,6 +4,7 @@
 #include "hardware/gpio.h"
 #include "hardware/pwm.h"
 #include "hardware/timer.h"
+#include "standalone.h"
 
 enum { ANSWER = 14, VALID = 15, LED = PICO_DEFAULT_LED_PIN, FIRST_SENSOR = 26, SENSORS = 3 };
 
@@ -18,9 +19,9 @@ void pins_begin(void)
         adc_gpio_init(pin);
 }
 
-uint16_t board_sensor(uint8_t channel)
+uint16_t board_sensor(uint32_t pin)
 {
-    adc_select_input(channel);
+    adc_select_input(pin);
     return adc_read();
 }
 

@@ -6,6 +6,7 @@
 #include "device/usbd_pvt.h"
 #include "hardware/irq.h"
 #include "pico/unique_id.h"
+#include "standalone.h"
 #include "tusb.h"
 
 enum { NOTIFY_IN = 0x81, DATA_OUT = 0x02, DATA_IN = 0x82, PACKET_BYTES = 64 };
@@ -145,4 +146,19 @@ bool board_sending(void)
     if (unsent_count && (usb_write(unsent, unsent_count) || !usb_connected()))
         unsent_count = 0;
     return unsent_count;
+}
+
+bool board_heard(void)
+{
+    return usb_connected();
+}
+
+bool board_print(const char *text, uint32_t count)
+{
+    return usb_write(text, count);
+}
+
+bool board_scan(char *byte)
+{
+    return usb_read(byte, 1);
 }

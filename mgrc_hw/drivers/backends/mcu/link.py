@@ -41,6 +41,8 @@ BURST, QUESTION_BYTES, QUESTION_PAYLOAD = 32, 150, 64
 LUMP_TRIES, SMOOTH_READS = 30, 6
 """A burst that a pause of ours cuts up comes back in a few lumps, but never in this many."""
 LOAD_ATTEMPTS = 3
+DEPLOYED = b"# mgrc: this board runs a deployed model."
+"""What such a board says when its port is opened, and to any frame."""
 FLASH = "make -C firmware flash PORT={port}"
 
 
@@ -132,8 +134,14 @@ class Link:
                 if frame and frame.kind == Message.BOOTED:
                     self.boots += 1
                     self.last_reset = Reset(int.from_bytes(frame.payload, "little"))
-            self._tail = (self._tail + data)[-3:]
-            pulse = bool(data) and self._tail == 3 * wire.DELIMITER
+            if DEPLOYED in self._tail + data:
+                raise InstrumentFault(
+                    f"The Pico on {self.port} runs a deployed model, and takes no commands. Read "
+                    "its answers with a serial terminal. To use it as a bench again, flash the "
+                    "file that mgrc firmware writes."
+                )
+            self._tail = (self._tail + data)[-len(DEPLOYED) :]
+            pulse = bool(data) and self._tail.endswith(3 * wire.DELIMITER)
             now = time.monotonic()
             if pulse or (frames and frames[-1]):
                 # Bytes that lay waiting may be as old as the last read.
