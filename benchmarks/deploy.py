@@ -7,6 +7,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,7 @@ def pace(folder: Path) -> None:
     rng = np.random.default_rng(0)
     for nodes, channels, outputs in ((400, 1, 10), (10, 1, 1), (10, 3, 16)):
         inputs = rng.uniform(0, 1, (1000, channels))
-        data = {"inputs": inputs, "targets": inputs @ rng.normal(size=(channels, outputs))}
+        data: Any = {"inputs": inputs, "targets": inputs @ rng.normal(size=(channels, outputs))}
         with virtual_board(folder) as board:
             changes = FASTEST | {"nodes": nodes, "delay": nodes + 1, "theta": 0.21}
             out = folder / f"pace-{nodes}-{outputs}"

@@ -302,6 +302,18 @@ def deploy(
     """Write a UF2 with which a Raspberry Pi Pico runs a trained model by itself.
 
     The run must have been trained on that Pico. No board need be attached now.
+
+    Args:
+        run: A run on a Pico, or its folder.
+        model: Which one to deploy, if the run compared several.
+        source: "pin" samples GP26 to GP28, and "serial" reads lines of text on the USB port. The
+            default is "pin", unless the run has separate cases or more than three inputs.
+        rate: Samples a second on a pin. By default the training data's rate, else one a step.
+        pin_range: The inputs that 0 V and 3.3 V stand for, as a pair, or a pair for each pin.
+        pwm_range: The answers that a duty of 0% and of 100% stand for, as a pair.
+        pwm_output: The output that the PWM pin gives, by name or by number from 1.
+        window: Answer each sample with the mean over so many, up to it.
+        out: A new .uf2 file, or True for one in the run's folder.
     """
     from mgrc_hw.learning.deploy import Wiring, deploy
     from mgrc_hw.learning.trained import load_trained

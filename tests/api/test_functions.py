@@ -68,7 +68,8 @@ def comparable(result):
 
 
 def test_every_command_has_a_function_and_a_case_here():
-    assert set(COMMANDS) == set(CALLS) <= set(dir(mg))
+    """`deploy` needs a run on a Pico, and has its case in tests/deploy."""
+    assert set(COMMANDS) == {*CALLS, "deploy"} <= set(dir(mg))
 
 
 @pytest.mark.parametrize("name", CALLS)
