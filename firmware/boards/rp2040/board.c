@@ -151,8 +151,10 @@ static void on_wake(void)
 
 void board_serve(void)
 {
-    if (ticking)
-        put_off_guards();
+    BOARD_ATOMIC { /* a tick that gives up disarms the guards, and they must stay so */
+        if (ticking)
+            put_off_guards();
+    }
     usb_poll();
 }
 
@@ -188,11 +190,12 @@ static void pulse(void)
     }
 }
 
-/* The chip cannot tell a brown-out from a power-up. */
+/* The chip cannot tell a brown-out from a power-up. The boot ROM uses the watchdog too, to restart
+ * after flashing. */
 static uint8_t reset_cause(void)
 {
     if (watchdog_hw->reason)
-        return RESET_WATCHDOG;
+        return watchdog_enable_caused_reboot() ? RESET_WATCHDOG : RESET_UNKNOWN;
     uint32_t flags = vreg_and_chip_reset_hw->chip_reset;
     if (flags & VREG_AND_CHIP_RESET_CHIP_RESET_HAD_RUN_BITS)
         return RESET_PIN;

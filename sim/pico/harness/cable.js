@@ -7,7 +7,7 @@ const { MS, options, now, report, uniforms, crc } = require('./world');
 const CONFIGURE = 0x02, HELLO = 0x01, INPUTS = 0x04, END = 0x05, STOP = 0x06, RESEND = 0x08;
 const SETTINGS = 0x82, STATES = 0x84;
 const BACKLOG_BYTES = 4096;
-const INPUT_MARGIN = 5 * MS; // for a frame to arrive and be parsed
+const INPUT_MARGIN = 8 * MS; // for a slice of time to end, and a frame to arrive and be parsed
 const QUIET = 300 * MS; // the board gives up on its host after 0.5 s
 const REPAIR = 20 * MS; // for lost states to be asked for, well before the delay line forgets them
 const DAMAGED_SHARE = 0.2; // of all frames, under the fault corrupt-frames
@@ -30,6 +30,12 @@ function decode(wire) {
   for (let at = 0, code; at < bytes.length; at += code) [code, bytes[at]] = [bytes[at], 0];
   if (crc(bytes.subarray(1, -2), 16, 0x1021) !== bytes.readUInt16LE(bytes.length - 2)) return null;
   return { type: bytes[1], index: bytes.readUInt32LE(3), payload: bytes.subarray(7, -2) };
+}
+
+/** The host's clock runs on while the emulator's lags, so it repeats what a real board would have
+ * answered long before. Unless a frame has been damaged, that is no work to burden the board with. */
+function isRepeat({ type, index, payload }, run) {
+  return type === RESEND || (type === INPUTS && payload.length > 0 && index < run.words % 2 ** 32);
 }
 
 /** One direction. While `whole()`, bytes go on only as whole frames, which `pass` may change. */
@@ -92,12 +98,18 @@ class Cable {
         return 0;
       }
     };
-    if (this.forBoard.length < BACKLOG_BYTES) this.hostPresent = true;
-    const count = this.forBoard.length < BACKLOG_BYTES ? attempt(() => fs.readSync(this.port, this.buffer)) : 0;
-    this.fromHost(this.buffer.subarray(0, count));
+    // In a run the host's writes must not time out just because the emulator is slow.
+    let heard = false;
+    while (this.forBoard.length < (this.run ? 256 : 1) * BACKLOG_BYTES) {
+      this.hostPresent = true;
+      const count = attempt(() => fs.readSync(this.port, this.buffer));
+      this.fromHost(this.buffer.subarray(0, count));
+      heard ||= count > 0;
+      if (count < BACKLOG_BYTES / 2) break;
+    }
     if (!this.hostPresent) this.forHost.length = 0;
     if (this.forHost.length) this.forHost.splice(0, attempt(() => fs.writeSync(this.port, Buffer.from(this.forHost))));
-    return count > 0;
+    return heard;
   }
 
   /** Show the host a sign of life while emulated time stands still. */
@@ -114,15 +126,21 @@ class Cable {
     if (how === 'drop') wire.length = 0;
     if (how === 'corrupt') wire[Math.floor(chance() * (wire.length - 1))] ^= 1 << Math.floor(chance() * 8);
     if (how) report('damaged', frame.type);
+    if (how && this.run) this.run.damaged = true;
     return Boolean(how);
   }
 
   passToBoard(frame, wire, held) {
     const { run } = this;
-    if (!frame || (held && this.spoils(frame, wire, 'inputs', INPUTS))) return;
+    if (!frame) return;
+    if (held && run && !run.damaged && isRepeat(frame, run)) return void (wire.length = 0);
+    if (held && this.spoils(frame, wire, 'inputs', INPUTS)) return;
     this.heardAt = now();
     if (!run) return;
-    if (frame.type === INPUTS && frame.index === run.words % 2 ** 32) run.words += frame.payload.length / 2;
+    if (frame.type === INPUTS && frame.index === run.words % 2 ** 32) {
+      run.words += frame.payload.length / 2;
+      if (frame.payload.length) run.inputsAt = now();
+    }
     if (frame.type === END && frame.index === run.words % 2 ** 32) run.ended = true;
     if ([HELLO, CONFIGURE, STOP].includes(frame.type)) run.ended = true;
     if (frame.type === RESEND) run.askedAt = now();
@@ -136,10 +154,12 @@ class Cable {
       if (!run.lost.size) run.askedAt = now();
       run.lost.add(index);
     } else if (type === SETTINGS) {
-      const wordNs = (payload.readUInt32LE(0) * 8 * payload.readUInt32LE(4)) / payload[40];
-      this.run = { wordNs, waits: payload.readUInt32LE(16) > 0, words: 0, ended: false, lost: new Set() };
+      const wordSlots = payload.readUInt32LE(4) / payload[40], wordNs = wordSlots * payload.readUInt32LE(0) * 8;
+      this.run = { wordSlots, wordNs, waits: payload.readUInt32LE(16) > 0, words: 0, ended: false, lost: new Set() };
     } else if (type === STATES && run) {
-      for (const slot of run.lost) if (slot >= index && slot < index + payload.length / 1.5) run.lost.delete(slot);
+      const end = index + Math.floor(payload.length / 1.5);
+      for (const slot of run.lost) if (slot >= index && slot < end) run.lost.delete(slot);
+      if (run.waits && end === Math.round(run.words * run.wordSlots)) report('answered', (now() - run.inputsAt) / 1e9);
     }
   }
 

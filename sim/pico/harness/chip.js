@@ -34,8 +34,8 @@ function readUf2(path) {
 const pages = readUf2(options.firmware);
 
 class Chip extends RP2040 {
-  /** `cause` is "power", "pin" or "watchdog". */
-  constructor(cause) {
+  /** `cause` is "power", "pin" or "watchdog", and `last` the chip as it was before. */
+  constructor(cause, last) {
     super();
     useClock(this.clock);
     this.busyCycles = this.owedCycles = 0;
@@ -47,7 +47,7 @@ class Chip extends RP2040 {
     this.sliceEnd = this.clock.createAlarm(() => this.endSlice());
     this.ppb.systickAlarm.enable = false; // it would reload a cycle early, and so gain time
     this.addRom();
-    this.addResets(cause);
+    this.addResets(cause, last);
     this.addSerialNumber();
     this.addInterruptTiming();
     this.addShortCuts();
@@ -76,9 +76,9 @@ class Chip extends RP2040 {
     };
   }
 
-  addResets(cause) {
+  addResets(cause, last) {
     const watchdog = this.peripherals[0x40058], chipReset = new BasePeripheral(this, 'CHIP_RESET');
-    watchdog.reason = Number(cause === 'watchdog');
+    if (cause === 'watchdog') Object.assign(watchdog, { reason: 1, scratchData: last.peripherals[0x40058].scratchData });
     watchdog.onWatchdogTrigger = () => {
       watchdog.alarm.enable = false;
       this.watchdogFired = true;

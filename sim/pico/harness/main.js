@@ -17,7 +17,7 @@ Error.stackTraceLimit = 0; // every look at an empty port throws
 
 const SLOT_SLICE = 2;
 const CATCH_UP_MS = 500; // for a host that has all the bytes that it is going to get
-const ALERT_MS = 50, DOZE_MS = 8; // a host that has just spoken is answered at once
+const ALERT_MS = 50, DOZE_MS = 16; // a host that has just spoken is answered at once
 const WORDS_TO_PARK = 2; // that the firmware may still send after one that was late
 
 /** Follows the slots at the DAC's pins. */
@@ -104,7 +104,7 @@ function restart(cause) {
     watcher.end();
   }
   dropPort();
-  chip = new Chip(cause);
+  chip = new Chip(cause, chip);
   analog.attach(chip);
   attachPins(chip);
   usb = options.usb ? new Usb(chip, cable) : null;
@@ -183,7 +183,7 @@ let owedMs = 0, before = performance.now(), awaited = !options.await_host;
 for (;;) {
   const talking = usb && now() - usb.activeAt < 2 * MS, starting = usb && !usb.data && chip.clock.nanos < 100 * MS;
   const from = now(), hurried = isUnhurried() || talking || starting || wakeAt !== null;
-  chip.run(talking || starting || watcher.running ? MS : DOZE_MS * MS);
+  chip.run(MS * (watcher.running ? 3 : talking || starting ? 1 : DOZE_MS));
   if (chip.watchdogFired) restart('watchdog');
   if (options.fault && watcher.allTicks >= options.fault_tick) {
     const fault = FAULTS[options.fault];
