@@ -80,7 +80,7 @@ def test_a_restart_parks_at_once_and_the_board_says_why(start_pico, fault, theta
         with pytest.raises(InstrumentFault, match="was lost at step") as failure:
             record(device, INPUTS, MASK, session="run.db")
     kept, struck_s = open_session("run.db"), board.wait_for("fault").time_s
-    assert 0 < kept.steps == named_step(failure.value)
+    assert FAULT_TICK // NODES - 8 <= kept.steps == named_step(failure.value)
     assert_right(kept)
     assert board.wait_for("parked", struck_s).time_s - struck_s < 0.020
     assert_safe_in_time(board)

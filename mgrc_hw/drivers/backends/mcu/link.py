@@ -43,7 +43,7 @@ LUMP_TRIES, SMOOTH_READS = 30, 6
 LOAD_ATTEMPTS = 3
 DEPLOYED = b"# mgrc: this board runs a deployed model."
 """What such a board says when its port is opened, and to any frame."""
-FLASH = "make -C firmware flash PORT={port}"
+FLASH = "for a Pico, run mgrc firmware; for a Nano, make -C firmware flash PORT={port}"
 
 
 class PortLost(InstrumentFault):
