@@ -5,18 +5,29 @@ const { BasePeripheral, GPIOPinState } = require('rp2040js');
 const { CYCLE_NS } = require('./chip');
 const { options, now, fail, gaussians, readDoubles, nearestCode } = require('./world');
 
-const CODES = 4096, MID_CODE = 2048;
-const ADC_SELECT = 20, DAC_LATCH = 21, DRIVE_ENABLE = 22;
+const CODES = 4096,
+  MID_CODE = 2048;
+const ADC_SELECT = 20,
+  DAC_LATCH = 21,
+  DRIVE_ENABLE = 22;
 // The pins of a bus, its SPI mode, and its part's fastest clock.
 const ADC_BUS = { pins: [16, 18], mode: 2, maxHz: 20e6 };
 const DAC_BUS = { pins: [10, 11, 13], mode: 0, maxHz: 50e6 };
-const ADC_QUIET_NS = 50, LATCH_SETUP_NS = 30;
+const ADC_QUIET_NS = 50,
+  LATCH_SETUP_NS = 30;
 
 /** A PL022 that is given one 16-bit word at a time. `onWord` returns the word that comes back. */
 class Spi extends BasePeripheral {
   constructor(chip, bus, onWord) {
     super(chip, 'SPI');
-    Object.assign(this, { bus, onWord, registers: new Uint32Array(16), received: [], beganAt: 0, endsAt: 0 });
+    Object.assign(this, {
+      bus,
+      onWord,
+      registers: new Uint32Array(16),
+      received: [],
+      beganAt: 0,
+      endsAt: 0,
+    });
     this.beforeNextWord = null;
   }
 
@@ -26,13 +37,20 @@ class Spi extends BasePeripheral {
 
   /** The part at the other end understands what this sends. */
   get understood() {
-    const { pins, mode, maxHz } = this.bus, format = 0x0f | ((mode >> 1) << 6) | ((mode & 1) << 7);
+    const { pins, mode, maxHz } = this.bus,
+      format = 0x0f | ((mode >> 1) << 6) | ((mode & 1) << 7);
     const joined = pins.every((pin) => this.rp2040.gpio[pin].functionSelect === 1);
-    return joined && (this.registers[0] & 0xff) === format && this.registers[1] & 2 && 1e9 / this.bitNs <= maxHz;
+    return (
+      joined &&
+      (this.registers[0] & 0xff) === format &&
+      this.registers[1] & 2 &&
+      1e9 / this.bitNs <= maxHz
+    );
   }
 
   readUint32(offset) {
-    const busy = now() < this.endsAt, waiting = this.received.length - Number(busy);
+    const busy = now() < this.endsAt,
+      waiting = this.received.length - Number(busy);
     if (offset === 0x0c) return 3 | (waiting > 0 ? 4 : 0) | (busy ? 16 : 0);
     if (offset === 0x08) return waiting > 0 ? this.received.shift() : 0;
     return this.registers[offset >> 2];
@@ -61,15 +79,19 @@ class Plant {
   }
 
   settled(level) {
-    const code = Math.min(Math.floor(level), CODES - 2), low = this.response[code];
+    const code = Math.min(Math.floor(level), CODES - 2),
+      low = this.response[code];
     return low + (level - code) * (this.response[code + 1] - low);
   }
 
   solve() {
     const until = now();
     while (this.solvedTo < until) {
-      const gap = this.level - this.goal, moving = Math.abs(gap) > 0.02 && this.poleNs > 0;
-      const span = moving ? Math.min(this.poleNs / 2, until - this.solvedTo) : until - this.solvedTo;
+      const gap = this.level - this.goal,
+        moving = Math.abs(gap) > 0.02 && this.poleNs > 0;
+      const span = moving
+        ? Math.min(this.poleNs / 2, until - this.solvedTo)
+        : until - this.solvedTo;
       const left = moving ? Math.exp(-span / this.poleNs) : 0;
       const mean = moving ? this.goal + (gap * (1 - left) * this.poleNs) / span : this.goal;
       this.output += (this.settled(mean) - this.output) * -Math.expm1(-span / this.nodeNs);
@@ -99,7 +121,9 @@ class Analog {
     this.adcBus = chip.peripherals[0x4003c] = new Spi(chip, ADC_BUS, () => this.readAdc());
     this.dacBus = chip.peripherals[0x40040] = new Spi(chip, DAC_BUS, (word) => this.loadDac(word));
     const onLevel = (pin, level, listener) =>
-      chip.gpio[pin].addListener((value, last) => (value === level || last === level) && listener(value === level));
+      chip.gpio[pin].addListener(
+        (value, last) => (value === level || last === level) && listener(value === level),
+      );
     onLevel(ADC_SELECT, GPIOPinState.Low, (low) => (low ? this.hold() : this.release()));
     onLevel(DAC_LATCH, GPIOPinState.Low, (low) => low && this.latch());
     onLevel(DRIVE_ENABLE, GPIOPinState.High, (high) => this.drive(high));
@@ -123,8 +147,11 @@ class Analog {
 
   /** In the middle of a word, LDAC takes the shift register as it stands. */
   latch() {
-    const bus = this.dacBus, whole = now() >= bus.endsAt + LATCH_SETUP_NS;
-    const bits = whole ? 16 : Math.max(0, Math.min(16, Math.floor((now() - bus.beganAt) / bus.bitNs)));
+    const bus = this.dacBus,
+      whole = now() >= bus.endsAt + LATCH_SETUP_NS;
+    const bits = whole
+      ? 16
+      : Math.max(0, Math.min(16, Math.floor((now() - bus.beganAt) / bus.bitNs)));
     this.code = (((this.wordBefore << bits) | (this.word >> (16 - bits))) & 0xffff) >> 4;
     this.watcher.onLatch(whole, this.fresh);
     this.fresh = false;
@@ -141,14 +168,16 @@ class Analog {
     const { received, endsAt, bitNs } = this.adcBus;
     this.sample = null;
     if (now() >= endsAt - bitNs) return;
-    received[received.length - 1] |= (1 << Math.min(16, Math.ceil((endsAt - now()) / bitNs) - 1)) - 1;
+    received[received.length - 1] |=
+      (1 << Math.min(16, Math.ceil((endsAt - now()) / bitNs) - 1)) - 1;
     this.adcAwake = false;
   }
 
   readAdc() {
     const { sample, adcAwake } = this;
     if (sample === null || options.adc_missing || !this.adcBus.understood) {
-      if (!this.adcBus.rp2040.gpio[ADC_BUS.pins[0]].pullupEnabled) fail("the ADC's data line floats");
+      if (!this.adcBus.rp2040.gpio[ADC_BUS.pins[0]].pullupEnabled)
+        fail("the ADC's data line floats");
       return 0xffff;
     }
     [this.sample, this.adcAwake] = [null, true];

@@ -4,8 +4,14 @@ const fs = require('node:fs');
 const { execFileSync } = require('node:child_process');
 const { MS, options, now, report, uniforms, crc } = require('./world');
 
-const CONFIGURE = 0x02, HELLO = 0x01, INPUTS = 0x04, END = 0x05, STOP = 0x06, RESEND = 0x08;
-const SETTINGS = 0x82, STATES = 0x84;
+const CONFIGURE = 0x02,
+  HELLO = 0x01,
+  INPUTS = 0x04,
+  END = 0x05,
+  STOP = 0x06,
+  RESEND = 0x08;
+const SETTINGS = 0x82,
+  STATES = 0x84;
 const BACKLOG_BYTES = 4096;
 const INPUT_MARGIN = 8 * MS; // for a slice of time to end, and a frame to arrive and be parsed
 const QUIET = 300 * MS; // the board gives up on its host after 0.5 s
@@ -40,7 +46,8 @@ function isRepeat({ type, index, payload }, run) {
 
 /** One direction. While `whole()`, bytes go on only as whole frames, which `pass` may change. */
 function lane(queue, whole, pass) {
-  let wire = [], sent = 0;
+  let wire = [],
+    sent = 0;
   return (bytes) => {
     for (const byte of bytes) {
       wire.push(byte);
@@ -69,7 +76,9 @@ class Cable {
   plug() {
     const { O_RDWR, O_NOCTTY } = fs.constants;
     this.port = fs.openSync('/dev/ptmx', O_RDWR | O_NOCTTY);
-    const path = execFileSync(options.python, ['-IS', '-c', UNLOCK], { stdio: [this.port, 'pipe', 2] });
+    const path = execFileSync(options.python, ['-IS', '-c', UNLOCK], {
+      stdio: [this.port, 'pipe', 2],
+    });
     fs.symlinkSync(path, options.port);
     report('port');
   }
@@ -78,8 +87,16 @@ class Cable {
     if (this.port !== null) fs.closeSync(this.port);
     fs.rmSync(options.port, { force: true });
     Object.assign(this, { port: null, hostPresent: false, run: null, forBoard: [], forHost: [] });
-    this.fromHost = lane(this.forBoard, () => this.run, (...frame) => this.passToBoard(...frame));
-    this.fromBoard = lane(this.forHost, () => this.run, (...frame) => this.passToHost(...frame));
+    this.fromHost = lane(
+      this.forBoard,
+      () => this.run,
+      (...frame) => this.passToBoard(...frame),
+    );
+    this.fromBoard = lane(
+      this.forHost,
+      () => this.run,
+      (...frame) => this.passToHost(...frame),
+    );
   }
 
   get hasRoom() {
@@ -108,7 +125,11 @@ class Cable {
       if (count < BACKLOG_BYTES / 2) break;
     }
     if (!this.hostPresent) this.forHost.length = 0;
-    if (this.forHost.length) this.forHost.splice(0, attempt(() => fs.writeSync(this.port, Buffer.from(this.forHost))));
+    if (this.forHost.length)
+      this.forHost.splice(
+        0,
+        attempt(() => fs.writeSync(this.port, Buffer.from(this.forHost))),
+      );
     return heard;
   }
 
@@ -124,7 +145,8 @@ class Cable {
     if (how) damage[kind] = null;
     else if (damage.frames && chance() < DAMAGED_SHARE && damage.frames--) how = 'corrupt';
     if (how === 'drop') wire.length = 0;
-    if (how === 'corrupt') wire[Math.floor(chance() * (wire.length - 1))] ^= 1 << Math.floor(chance() * 8);
+    if (how === 'corrupt')
+      wire[Math.floor(chance() * (wire.length - 1))] ^= 1 << Math.floor(chance() * 8);
     if (how) report('damaged', frame.type);
     if (how && this.run) this.run.damaged = true;
     return Boolean(how);
@@ -148,18 +170,28 @@ class Cable {
 
   passToHost(frame, wire, held) {
     if (!frame) return;
-    const { type, index, payload } = frame, { run } = this;
+    const { type, index, payload } = frame,
+      { run } = this;
     if (held && this.spoils(frame, wire, 'states', STATES)) {
       if (type !== STATES) return;
       if (!run.lost.size) run.askedAt = now();
       run.lost.add(index);
     } else if (type === SETTINGS) {
-      const wordSlots = payload.readUInt32LE(4) / payload[40], wordNs = wordSlots * payload.readUInt32LE(0) * 8;
-      this.run = { wordSlots, wordNs, waits: payload.readUInt32LE(16) > 0, words: 0, ended: false, lost: new Set() };
+      const wordSlots = payload.readUInt32LE(4) / payload[40],
+        wordNs = wordSlots * payload.readUInt32LE(0) * 8;
+      this.run = {
+        wordSlots,
+        wordNs,
+        waits: payload.readUInt32LE(16) > 0,
+        words: 0,
+        ended: false,
+        lost: new Set(),
+      };
     } else if (type === STATES && run) {
       const end = index + Math.floor(payload.length / 1.5);
       for (const slot of run.lost) if (slot >= index && slot < end) run.lost.delete(slot);
-      if (run.waits && end === Math.round(run.words * run.wordSlots)) report('answered', (now() - run.inputsAt) / 1e9);
+      if (run.waits && end === Math.round(run.words * run.wordSlots))
+        report('answered', (now() - run.inputsAt) / 1e9);
     }
   }
 

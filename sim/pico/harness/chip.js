@@ -6,23 +6,39 @@ const { options, useClock, fail, crc } = require('./world');
 
 const CYCLE_NS = 8;
 const INTERRUPT_CYCLES = 15; // to enter, and again to leave
-const FLASH = 0x10000000, RAM = 0x20000000, RAM_BYTES = 264 * 1024;
+const FLASH = 0x10000000,
+  RAM = 0x20000000,
+  RAM_BYTES = 264 * 1024;
 const BOOT2_AT = RAM + RAM_BYTES - 256;
 const TICK_EXCEPTION = 16 + 4;
 
 // The boot ROM's licence keeps it out of this project. In its place are breakpoints, and the
 // three functions that the SDK calls to read the flash's serial number, which need do nothing here.
-const LOOKUP_AT = 0x100, RETURN_AT = 0x102, SPIN_AT = 0x104;
-const BREAKPOINT = 0xbe00, RETURN = 0x4770, JUMP_TO_SELF = 0xe7fe;
+const LOOKUP_AT = 0x100,
+  RETURN_AT = 0x102,
+  SPIN_AT = 0x104;
+const BREAKPOINT = 0xbe00,
+  RETURN = 0x4770,
+  JUMP_TO_SELF = 0xe7fe;
 const ROM_FUNCTIONS = ['IF', 'EX', 'FC'];
 
 /** The pages of a UF2 file, checked as the boot ROM checks them. */
 function readUf2(path) {
-  const file = fs.readFileSync(path), pages = [];
+  const file = fs.readFileSync(path),
+    pages = [];
   for (let at = 0; at < file.length; at += 512) {
     const word = (offset) => (at + 512 <= file.length ? file.readUInt32LE(at + offset) : NaN);
     const fields = [0, 4, 8, 16, 20, 24, 28, 508].map(word);
-    const wanted = [0x0a324655, 0x9e5d5157, 0x2000, 256, at / 512, file.length / 512, 0xe48bff56, 0x0ab16f30];
+    const wanted = [
+      0x0a324655,
+      0x9e5d5157,
+      0x2000,
+      256,
+      at / 512,
+      file.length / 512,
+      0xe48bff56,
+      0x0ab16f30,
+    ];
     const offset = word(12) - FLASH;
     if (fields.some((field, i) => field !== wanted[i]) || offset % 256 || offset >>> 21)
       fail(`block ${at / 512} of ${path} is not one that a Pico would flash`);
@@ -77,8 +93,10 @@ class Chip extends RP2040 {
   }
 
   addResets(cause, last) {
-    const watchdog = this.peripherals[0x40058], chipReset = new BasePeripheral(this, 'CHIP_RESET');
-    if (cause === 'watchdog') Object.assign(watchdog, { reason: 1, scratchData: last.peripherals[0x40058].scratchData });
+    const watchdog = this.peripherals[0x40058],
+      chipReset = new BasePeripheral(this, 'CHIP_RESET');
+    if (cause === 'watchdog')
+      Object.assign(watchdog, { reason: 1, scratchData: last.peripherals[0x40058].scratchData });
     watchdog.onWatchdogTrigger = () => {
       watchdog.alarm.enable = false;
       this.watchdogFired = true;
@@ -90,8 +108,10 @@ class Chip extends RP2040 {
 
   /** The flash answers command 0x4B with eight bytes, after four dummy ones. */
   addSerialNumber() {
-    const ssi = this.peripherals[0x18000], DATA = 0x60;
-    const read = ssi.readUint32.bind(ssi), write = ssi.writeUint32.bind(ssi);
+    const ssi = this.peripherals[0x18000],
+      DATA = 0x60;
+    const read = ssi.readUint32.bind(ssi),
+      write = ssi.writeUint32.bind(ssi);
     let answer = [];
     ssi.readUint32 = (offset) => (offset === DATA && answer.length ? answer.shift() : read(offset));
     ssi.writeUint32 = (offset, value) => {
@@ -114,10 +134,15 @@ class Chip extends RP2040 {
 
   /** Nearly every access is to RAM, which rp2040js tries late. */
   addShortCuts() {
-    const { core } = this, halves = new Uint16Array(this.sram.buffer), words = new Uint32Array(this.sram.buffer);
-    const inRam = (address, unaligned) => address >= RAM && address < RAM + RAM_BYTES && !(address & unaligned);
-    const aligned = (address) => (address & 1 ? this.logger.error('', 'an unaligned access') : address);
-    core.readUint16 = (at) => (inRam(at, 1) ? halves[(at - RAM) >> 1] : this.readUint16(aligned(at)));
+    const { core } = this,
+      halves = new Uint16Array(this.sram.buffer),
+      words = new Uint32Array(this.sram.buffer);
+    const inRam = (address, unaligned) =>
+      address >= RAM && address < RAM + RAM_BYTES && !(address & unaligned);
+    const aligned = (address) =>
+      address & 1 ? this.logger.error('', 'an unaligned access') : address;
+    core.readUint16 = (at) =>
+      inRam(at, 1) ? halves[(at - RAM) >> 1] : this.readUint16(aligned(at));
     core.readUint32 = (at) => (inRam(at, 3) ? words[(at - RAM) >> 2] : this.readUint32(at));
     core.writeUint32 = (at, value) => {
       if (inRam(at, 3)) words[(at - RAM) >> 2] = value;
@@ -149,7 +174,7 @@ class Chip extends RP2040 {
   /** Run for this long, or until endSlice(). */
   run(nanos) {
     this.sliceEnd.schedule(nanos);
-    for (this.sliceOver = false; !this.sliceOver; ) this.step();
+    for (this.sliceOver = false; !this.sliceOver;) this.step();
   }
 
   endSlice() {
@@ -165,7 +190,9 @@ class Chip extends RP2040 {
   hang(where) {
     const { core } = this;
     if (where === 'off') core.PM = true;
-    else while (core.waiting || core.PM || core.IPSR !== (where === 'tick' ? TICK_EXCEPTION : 0)) this.step();
+    else
+      while (core.waiting || core.PM || core.IPSR !== (where === 'tick' ? TICK_EXCEPTION : 0))
+        this.step();
     Object.assign(core, { PC: SPIN_AT, waiting: false });
     this.hung = true;
   }

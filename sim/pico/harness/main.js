@@ -17,7 +17,8 @@ Error.stackTraceLimit = 0; // every look at an empty port throws
 
 const SLOT_SLICE = 2;
 const CATCH_UP_MS = 500; // for a host that has all the bytes that it is going to get
-const ALERT_MS = 50, DOZE_MS = 16; // a host that has just spoken is answered at once
+const ALERT_MS = 50,
+  DOZE_MS = 16; // a host that has just spoken is answered at once
 const WORDS_TO_PARK = 2; // that the firmware may still send after one that was late
 
 /** Follows the slots at the DAC's pins. */
@@ -29,7 +30,9 @@ class Watcher {
   }
 
   get ticking() {
-    return Boolean(chip.pwm.channels[SLOT_SLICE].csr & 1) && chip.gpio[DAC_LATCH].functionSelect === 4;
+    return (
+      Boolean(chip.pwm.channels[SLOT_SLICE].csr & 1) && chip.gpio[DAC_LATCH].functionSelect === 4
+    );
   }
 
   onLatch(whole, fresh) {
@@ -83,16 +86,27 @@ class Watcher {
   }
 }
 
-const watcher = new Watcher(), analog = new Analog(watcher), cable = new Cable();
-let chip, usb, hostLate = false, wakeAt = null, patienceMs = options.patience_s * 1e3;
-let obeyedAt = 0, heardAt = 0; // on the wall clock
+const watcher = new Watcher(),
+  analog = new Analog(watcher),
+  cable = new Cable();
+let chip,
+  usb,
+  hostLate = false,
+  wakeAt = null,
+  patienceMs = options.patience_s * 1e3;
+let obeyedAt = 0,
+  heardAt = 0; // on the wall clock
 
 const naps = new Int32Array(new SharedArrayBuffer(4));
 const nap = (ms) => Atomics.wait(naps, 0, 0, ms);
 
 /** The emulator may be far ahead of the host, which on a real board would have read it all. */
 function dropPort() {
-  for (const until = performance.now() + CATCH_UP_MS; cable.hostPresent && cable.run && performance.now() < until; nap(10))
+  for (
+    const until = performance.now() + CATCH_UP_MS;
+    cable.hostPresent && cable.run && performance.now() < until;
+    nap(10)
+  )
     cable.exchange();
   cable.unplug();
 }
@@ -110,7 +124,10 @@ function restart(cause) {
   usb = options.usb ? new Usb(chip, cable) : null;
 }
 
-const tickNs = () => (chip.pwm.channels[SLOT_SLICE].top + 1) * chip.pwm.channels[SLOT_SLICE].timer.prescaler * CYCLE_NS;
+const tickNs = () =>
+  (chip.pwm.channels[SLOT_SLICE].top + 1) *
+  chip.pwm.channels[SLOT_SLICE].timer.prescaler *
+  CYCLE_NS;
 
 const FAULTS = {
   'corrupt-inputs': () => (cable.damage.inputs = 'corrupt'),
@@ -164,7 +181,8 @@ function exchange() {
   usb?.pump();
 }
 
-const isUnhurried = () => watcher.running && cable.run && cable.hostPresent && patienceMs && !hostLate && !chip.hung;
+const isUnhurried = () =>
+  watcher.running && cable.run && cable.hostPresent && patienceMs && !hostLate && !chip.hung;
 
 function waitForHost() {
   const began = performance.now();
@@ -179,10 +197,14 @@ function waitForHost() {
 
 restart('power');
 if (!usb) report('port');
-let owedMs = 0, before = performance.now(), awaited = !options.await_host;
+let owedMs = 0,
+  before = performance.now(),
+  awaited = !options.await_host;
 for (;;) {
-  const talking = usb && now() - usb.activeAt < 2 * MS, starting = usb && !usb.data && chip.clock.nanos < 100 * MS;
-  const from = now(), hurried = isUnhurried() || talking || starting || wakeAt !== null;
+  const talking = usb && now() - usb.activeAt < 2 * MS,
+    starting = usb && !usb.data && chip.clock.nanos < 100 * MS;
+  const from = now(),
+    hurried = isUnhurried() || talking || starting || wakeAt !== null;
   chip.run(MS * (watcher.running ? 3 : talking || starting ? 1 : DOZE_MS));
   if (chip.watchdogFired) restart('watchdog');
   if (options.fault && watcher.allTicks >= options.fault_tick) {
@@ -203,7 +225,11 @@ for (;;) {
   const wall = performance.now();
   owedMs = hurried ? 0 : Math.min(20, owedMs + wall - before - (now() - from) / MS);
   before = wall;
-  for (let left = -owedMs; left > 0 && !cable.forBoard.length; left = before - owedMs - performance.now()) {
+  for (
+    let left = -owedMs;
+    left > 0 && !cable.forBoard.length;
+    left = before - owedMs - performance.now()
+  ) {
     nap(performance.now() - heardAt < ALERT_MS ? 1 : DOZE_MS);
     exchange();
   }

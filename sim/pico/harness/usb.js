@@ -3,9 +3,17 @@
 'use strict';
 const { MS, now, report } = require('./world');
 
-const PACKET = 64, OVERHEAD = 13, BYTE_NS = 53000 / (PACKET + OVERHEAD); // 19 packets a frame
-const LENGTH = 0x3ff, AVAILABLE = 1 << 10, FULL = 1 << 15, DOUBLE_BUFFERED = 1 << 30;
-const SOF_RD = 0x48, SIE_STATUS = 0x50, SUSPENDED = 1 << 4, SOF_INTERRUPT = 1 << 17;
+const PACKET = 64,
+  OVERHEAD = 13,
+  BYTE_NS = 53000 / (PACKET + OVERHEAD); // 19 packets a frame
+const LENGTH = 0x3ff,
+  AVAILABLE = 1 << 10,
+  FULL = 1 << 15,
+  DOUBLE_BUFFERED = 1 << 30;
+const SOF_RD = 0x48,
+  SIE_STATUS = 0x50,
+  SUSPENDED = 1 << 4,
+  SOF_INTERRUPT = 1 << 17;
 
 /** `cable` has the bytes: forBoard, hasRoom, fromBoard(bytes), hostPresent and plug(). */
 class Usb {
@@ -26,7 +34,8 @@ class Usb {
 
   watchController() {
     const { controller, chip } = this;
-    const read = controller.readUint32.bind(controller), write = controller.writeUint32.bind(controller);
+    const read = controller.readUint32.bind(controller),
+      write = controller.writeUint32.bind(controller);
     const enumeration = chip.clock.createAlarm(() => this.request(this.enumerate()));
     controller.DPRAMUpdated = (offset) => offset >= 0x80 && offset < 0x100 && this.pump();
     controller.onUSBEnabled = () => controller.resetDevice();
@@ -70,7 +79,7 @@ class Usb {
   *transfer(type, request, value, length = 0) {
     const answer = [];
     this.controller.sendSetupPacket([type, request, value & 0xff, value >> 8, 0, 0, length, 0]);
-    for (let more = length > 0; more; ) {
+    for (let more = length > 0; more;) {
       const packet = yield 'in';
       answer.push(...packet);
       more = packet.length === PACKET && answer.length < length;
@@ -82,7 +91,9 @@ class Usb {
   *enumerate() {
     const descriptor = (type, index = 0) => this.transfer(0x80, 6, (type << 8) | index, 255);
     yield* this.transfer(0, 5, 1);
-    const device = yield* descriptor(1), configuration = yield* descriptor(2), data = {};
+    const device = yield* descriptor(1),
+      configuration = yield* descriptor(2),
+      data = {};
     const serial = yield* descriptor(3, device[16]);
     for (let at = 0; at < configuration.length; at += configuration[at]) {
       const [, type, address, attributes] = configuration.subarray(at);
@@ -108,11 +119,18 @@ class Usb {
   pump() {
     const { cable } = this;
     if (this.finish || this.unplugged) return;
-    if (!this.control && this.data && this.dtr !== cable.hostPresent) this.request(this.setDtr(cable.hostPresent));
-    if (this.control) return this.move(0, this.wanted === 'out' ? [] : null, (packet) => this.request(this.control, packet));
+    if (!this.control && this.data && this.dtr !== cable.hostPresent)
+      this.request(this.setDtr(cable.hostPresent));
+    if (this.control)
+      return this.move(0, this.wanted === 'out' ? [] : null, (packet) =>
+        this.request(this.control, packet),
+      );
     if (!this.dtr) return;
     const send = () => cable.forBoard.length && this.move(this.data.out, cable.forBoard, () => {});
-    const take = () => cable.hasRoom && now() >= this.jammedUntil && this.move(this.data.in, null, (packet) => cable.fromBoard(packet));
+    const take = () =>
+      cable.hasRoom &&
+      now() >= this.jammedUntil &&
+      this.move(this.data.in, null, (packet) => cable.fromBoard(packet));
     this.outFirst = !this.outFirst;
     if (this.outFirst) send() || take();
     else take() || send();
@@ -120,16 +138,24 @@ class Usb {
 
   /** One packet from the start of `source`, or with null from the board. False is a NAK. */
   move(endpoint, source, then) {
-    const { memory, controller } = this, out = source !== null, at = 0x80 + 8 * endpoint + 4 * out;
+    const { memory, controller } = this,
+      out = source !== null,
+      at = 0x80 + 8 * endpoint + 4 * out;
     const double = endpoint && controller.readEndpointControlReg(endpoint, out) & DOUBLE_BUFFERED;
     const half = double ? this.half : 0;
     const state = memory.getUint16(at + 2 * half, true);
     if (!(state & AVAILABLE)) return false;
     const start = controller.getEndpointBufferOffset(endpoint, out) + PACKET * half;
-    const packet = out ? source.splice(0, state & LENGTH) : this.chip.usbDPRAM.slice(start, start + (state & LENGTH));
+    const packet = out
+      ? source.splice(0, state & LENGTH)
+      : this.chip.usbDPRAM.slice(start, start + (state & LENGTH));
     this.finish = () => {
       if (out) this.chip.usbDPRAM.set(packet, start);
-      memory.setUint16(at + 2 * half, (state & ~(AVAILABLE | FULL | LENGTH)) | (out ? FULL : 0) | packet.length, true);
+      memory.setUint16(
+        at + 2 * half,
+        (state & ~(AVAILABLE | FULL | LENGTH)) | (out ? FULL : 0) | packet.length,
+        true,
+      );
       if (double) this.half ^= 1;
       if (half || !double) controller.indicateBufferReady(endpoint, out);
       if (out || packet.length > 1) this.activeAt = now();

@@ -43,7 +43,8 @@ function crc(bytes, width, polynomial) {
   let sum = -1 << (32 - width);
   for (const byte of bytes) {
     sum ^= byte << 24;
-    for (let bit = 0; bit < 8; bit++) sum = (sum << 1) ^ ((sum >> 31) & (polynomial << (32 - width)));
+    for (let bit = 0; bit < 8; bit++)
+      sum = (sum << 1) ^ ((sum >> 31) & (polynomial << (32 - width)));
   }
   return sum >>> (32 - width);
 }
@@ -52,5 +53,15 @@ const readDoubles = (path) => new Float64Array(new Uint8Array(fs.readFileSync(pa
 const nearestCode = (codes) => Math.max(0, Math.min(4095, Math.round(codes)));
 
 module.exports = {
-  MS: 1e6, options, now, useClock, report, fail, uniforms, gaussians, crc, readDoubles, nearestCode,
+  MS: 1e6,
+  options,
+  now,
+  useClock,
+  report,
+  fail,
+  uniforms,
+  gaussians,
+  crc,
+  readDoubles,
+  nearestCode,
 };
