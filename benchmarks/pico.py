@@ -6,28 +6,28 @@ Name parts to run only those: python -m benchmarks.pico rates frames parking
 import sys
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from mgrc_hw import make_mask, open_bench
 from mgrc_hw.acquisition import record
+from mgrc_hw.drivers.readout import Readout
 from mgrc_hw.errors import InstrumentFault
-from sim.mcu import model as ideal
 from sim.pico.board import RIG, virtual_board
-from sim.pico.model import codes_from_model
+from sim.pico.model import codes_off
 
 NODES, CLOCK_HZ, FULL_RATE_CYCLES = 400, 125e6, 833
 OPERATING_POINT = {"eta": 0.9, "gamma": 0.8, "bias": 0.1, "delay": 400}
 RATES = (
-    # mask, channels, delay, cycles in a slot, slots
-    ("binary", 1, 400, FULL_RATE_CYCLES, 1_000_000),
-    ("uniform", 1, 50_000, FULL_RATE_CYCLES, 200_000),
-    ("uniform", 8, 400, FULL_RATE_CYCLES, 100_000),
-    ("uniform", 1, 400, 600, 100_000),
+    # mask, channels, outputs of a readout on the board, delay, cycles in a slot, slots
+    ("binary", 1, 10, 400, FULL_RATE_CYCLES, 1_000_000),
+    ("uniform", 1, 0, 50_000, FULL_RATE_CYCLES, 200_000),
+    ("uniform", 8, 0, 400, FULL_RATE_CYCLES, 100_000),
+    ("uniform", 1, 0, 400, 600, 100_000),
 )
-FAULTS = ("stall", "late-tick", "late-word", "reset", "hang", "hang-in-tick", "hang-in-main")
-SLOW_TO_FIND = ("unplug", "jam")
+FAULTS = "stall late-tick late-word reset hang hang-in-tick hang-in-main unplug jam"
 
 
 def theta(cycles: int) -> float:
@@ -39,18 +39,23 @@ def rms(codes: np.ndarray) -> float:
 
 
 def rates(folder: Path) -> None:
-    for kind, channels, delay, cycles, slots in RATES:
-        inputs = np.random.default_rng(0).uniform(-1, 1, (slots // NODES, channels)) / channels
+    for kind, channels, outputs, delay, cycles, slots in RATES:
+        rng = np.random.default_rng(0)
+        inputs = rng.uniform(-1, 1, (slots // NODES, channels)) / channels
+        mask = np.atleast_2d(make_mask(NODES, kind, channels=channels))
+        readout = Readout(rng.normal(size=(outputs, NODES)), np.zeros(outputs)) if outputs else None
         with virtual_board(folder) as board, open_bench(board.bench) as device:
-            device.configure(**OPERATING_POINT | {"delay": delay}, theta=theta(cycles))
-            recording = record(device, inputs, make_mask(NODES, kind, channels=channels))
+            settings = device.configure(**OPERATING_POINT | {"delay": delay}, theta=theta(cycles))
+            with device.stream([inputs], mask, readout=readout) as chunks:
+                states = np.concatenate([chunk.states for chunk in chunks])
             start, end, load = map(board.wait_for, ("start", "ticks", "load"))
+        errors = partial(codes_off, states, settings, inputs @ mask)
         print(
-            f"{kind} mask, {channels} channel(s), delay {delay:,}: "
+            f"{kind} mask, {channels} channel(s), {outputs} output(s), delay {delay:,}: "
             f"{(end.value - 1) / (end.time_s - start.time_s):,.0f} slots an emulated second at "
-            f"{load.value:.0%} load, {recording.states.size:,} of {slots:,} states, "
-            f"{rms(codes_from_model(recording)):.2f} codes rms from the model, "
-            f"{rms(ideal.codes_from_model(recording)):.1f} from the simulator"
+            f"{load.value:.1%} load, {states.size:,} of {slots:,} states, {rms(errors()):.2f} "
+            f"codes rms from the model, {rms(errors(settling_s=0)):.1f} with an ideal DAC in it",
+            flush=True,
         )
 
 
@@ -68,7 +73,7 @@ def frames(folder: Path) -> None:
 
 
 def parking(folder: Path) -> None:
-    for fault in FAULTS + SLOW_TO_FIND:
+    for fault in FAULTS.split():
         for cycles in (FULL_RATE_CYCLES, 500_000):
             with virtual_board(folder, f"{fault}@500") as board, open_bench(board.bench) as device:
                 slot_s = device.configure(**OPERATING_POINT, theta=theta(cycles)).drive.slot_s

@@ -3,6 +3,8 @@
 The simulator's loop has an ideal DAC. At the Pico's speed the real one's settling shows.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.signal import lfilter
 
@@ -13,13 +15,21 @@ from sim.pico.board import DEFAULTS
 DAC_STEP, ADC_STEP = DEFAULTS["dac_range"] / 2048, DEFAULTS["adc_range"] / 2048
 
 
-def codes_from_model(recording: Recording, settling_s: float = DEFAULTS["settling_s"]) -> Floats:
+def codes_from_model(recording: Recording) -> Floats:
     """How far each recorded state is from the model's, in ADC codes."""
-    settings = recording.settings
+    masked = recording.inputs.reshape(recording.steps, -1) @ np.atleast_2d(recording.mask)
+    return codes_off(recording.states, recording.settings, masked, recording.node_bias)
+
+
+def codes_off(
+    measured: Floats,
+    settings: Mapping[str, float],
+    masked: Floats,
+    node_bias: Floats | float = 0.0,
+    settling_s: float = DEFAULTS["settling_s"],
+) -> Floats:
     eta, delay, decay = settings["eta"], round(settings["delay"]), np.exp(-settings["theta"])
-    inputs = recording.inputs.reshape(recording.steps, -1)
-    drive = settings["gamma"] * inputs @ np.atleast_2d(recording.mask) + settings["bias"]
-    drive = np.ravel(drive if recording.node_bias is None else drive + recording.node_bias)
+    drive = np.ravel(settings["gamma"] * masked + settings["bias"] + node_bias)
 
     def curve(x: Floats) -> Floats:
         return x / (1 + np.abs(x) ** settings["p"])
@@ -41,4 +51,4 @@ def codes_from_model(recording: Recording, settling_s: float = DEFAULTS["settlin
         output = lfilter([1], [1, -decay], pushes, zi=[decay * node])[0]
         states[delay + start :][: len(block)] = eta * ADC_STEP * np.rint(output / ADC_STEP)
         last, node = levels[-1], output[-1]
-    return (recording.states - states[delay:].reshape(recording.states.shape)) / eta / ADC_STEP
+    return (measured - states[delay:].reshape(measured.shape)) / eta / ADC_STEP

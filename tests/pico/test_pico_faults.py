@@ -3,15 +3,12 @@
 import re
 import subprocess
 import sys
-from contextlib import closing
 
 import numpy as np
 import pytest
 
-from mgrc_hw import make_mask, open_bench, open_session
+from mgrc_hw import acquire, make_mask, open_bench, open_session
 from mgrc_hw.acquisition import record
-from mgrc_hw.drivers.backends.mcu.link import Link
-from mgrc_hw.drivers.backends.mcu.wire import Reset
 from mgrc_hw.errors import InstrumentFault
 from sim.pico.model import codes_from_model
 
@@ -66,27 +63,53 @@ def test_a_missed_deadline_ends_the_run_and_keeps_the_steps_before(start_pico, f
 @pytest.mark.parametrize(
     ("fault", "theta", "cause"),
     [
-        ("reset", 0.2, Reset.PIN),
-        ("hang", 0.2, Reset.WATCHDOG),
-        ("hang", 120, Reset.WATCHDOG),
-        ("hang-in-tick", 0.2, Reset.WATCHDOG),
-        ("hang-in-main", 0.2, Reset.WATCHDOG),
+        ("reset", 0.2, "reset line"),
+        ("hang", 0.2, "watchdog"),
+        ("hang", 120, "watchdog"),
+        ("hang-in-tick", 0.2, "watchdog"),
+        ("hang-in-main", 0.2, "watchdog"),
     ],
 )
 def test_a_restart_parks_at_once_and_the_board_says_why(start_pico, fault, theta, cause):
     board = start_pico(fault=f"{fault}@{FAULT_TICK}")
+    board.bench.write_text("timeout_s = 30\n" + board.bench.read_text())  # for a busy computer
     with open_bench(board.bench) as device:
         device.configure(theta=theta)
-        with pytest.raises(InstrumentFault, match="was lost at step") as failure:
+        with pytest.raises(InstrumentFault, match=f"restarted by its {cause}.*parked") as failure:
             record(device, INPUTS, MASK, session="run.db")
-    kept, struck_s = open_session("run.db"), board.wait_for("fault").time_s
-    assert FAULT_TICK // NODES - 8 <= kept.steps == named_step(failure.value)
-    assert_right(kept)
-    assert board.wait_for("parked", struck_s).time_s - struck_s < 0.020
+        kept, struck_s = open_session("run.db"), board.wait_for("fault").time_s
+        assert FAULT_TICK // NODES - 8 <= kept.steps == named_step(failure.value)
+        assert_right(kept)
+        assert board.wait_for("parked", struck_s).time_s - struck_s < 0.020
+        assert_safe_in_time(board)
+        assert_right(record(device, INPUTS[:4], MASK))
+
+
+def test_a_node_that_dies_ends_the_run(start_pico):
+    board = start_pico(fault="node-dies@8000")
+    with open_bench(board.bench) as device, pytest.raises(InstrumentFault, match="unpowered"):
+        acquire(device, np.tile(INPUTS, 2), MASK)
+    assert board.wait_for("parked", board.wait_for("fault").time_s).value == SAFE_CODE
+
+
+def test_a_board_that_does_not_wait_runs_out_of_late_inputs_on_a_whole_step(start_pico):
+    board, chunks = start_pico(fault="real-time@1"), []
+    inputs = np.tile(INPUTS, 2)[:220]  # a little more than the host asks for ahead
+
+    def late():
+        yield inputs
+        board.wait_for("safe-after")
+        yield inputs
+
+    with open_bench(board.bench) as device:
+        device.configure(theta=10)
+        with (
+            pytest.raises(InstrumentFault, match="The output is parked") as failure,
+            device.stream(late(), MASK) as stream,
+        ):
+            chunks.extend(stream)
+    assert sum(len(chunk.states) for chunk in chunks) == named_step(failure.value) <= len(inputs)
     assert_safe_in_time(board)
-    board.wait_for("port", struck_s)
-    with closing(Link(board.port, 30)) as link:
-        assert link.greet().last_reset == cause
 
 
 def test_an_unplugged_board_with_its_own_supply_parks(start_pico):

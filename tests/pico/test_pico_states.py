@@ -6,6 +6,8 @@ import pytest
 import mgrc_hw as mg
 from mgrc_hw.acquisition import record
 from mgrc_hw.drivers.contract import DeviceContract
+from mgrc_hw.drivers.readout import Readout
+from mgrc_hw.errors import BadInput
 from sim.mcu import model as ideal
 from sim.pico.board import RIG, SERIAL_NUMBER
 from sim.pico.model import codes_from_model
@@ -43,6 +45,16 @@ def test_150_000_slots_a_second_at_400_nodes_leave_the_processor_half_free(share
     assert last["load"].value < 0.5
 
 
+def test_ten_outputs_at_that_rate_take_under_70_percent(shared_pico, rng):
+    readout = Readout(rng.normal(size=(10, 400)), np.zeros(10))
+    inputs, mask = rng.uniform(-1, 1, (60, 1)), mg.make_mask(400)[None]
+    with mg.open_bench(shared_pico.bench) as device, shared_pico.awaiting("load"):
+        device.configure(**POINT, theta=FULL_RATE, delay=400)
+        with device.stream([inputs], mask, readout=readout) as chunks:
+            assert sum(len(chunk.answers) for chunk in chunks) == len(inputs)
+    assert [event.value for event in shared_pico.events if event.name == "load"][-1] < 0.7
+
+
 @pytest.mark.parametrize(("nodes", "channels"), [(400, 1), (400, 16), (1, 1), (3, 4)])
 def test_the_shortest_slot_that_the_host_allows_is_kept(shared_pico, nodes, channels):
     theta, refusal = 0.1, None
@@ -50,7 +62,7 @@ def test_the_shortest_slot_that_the_host_allows_is_kept(shared_pico, nodes, chan
         try:
             recording, _ = play(shared_pico, 12_000 // nodes, nodes, channels, theta=theta, delay=9)
             break
-        except mg.errors.BadInput as error:
+        except BadInput as error:
             theta, refusal = theta * 1.03, error
     assert "theta" in str(refusal)
     assert rms(codes_from_model(recording)) < 1
