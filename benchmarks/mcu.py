@@ -1,4 +1,4 @@
-"""The Nano's firmware under simavr: rate, loss, accuracy, free RAM, time to answer and to park."""
+"""The Nano's firmware under simavr: rate, loss, accuracy, free RAM and time to park."""
 
 import tempfile
 import time
@@ -10,9 +10,8 @@ import numpy as np
 from mgrc_hw import make_mask, open_bench
 from mgrc_hw.acquisition import record
 from mgrc_hw.errors import InstrumentFault
-from mgrc_hw.masks import with_node_bias
 from sim.mcu.board import RIG, virtual_board
-from sim.mcu.model import ADC_STEP, codes_from_model
+from sim.mcu.model import codes_from_model
 
 STATES = 1_000_000
 OPERATING_POINT = {"eta": 0.9, "gamma": 0.8, "bias": 0.1, "delay": 400}
@@ -25,8 +24,6 @@ RATES = (
     (400, "uniform", 3, False, 14_953),
     (400, "uniform", 1, False, 1_000),
 )
-WAITS = ((400, 0.2, False), (100, 3, True), (100, 0.2, False), (50, 0.2, False))
-"""Nodes, theta, and whether each node has a bias."""
 FAULTS = ("corrupt-inputs", "drop-inputs", "hang-in-main", "hang-in-tick", "hang", "unplug")
 NODES = 400
 
@@ -56,26 +53,6 @@ def measure_rate(
     )
 
 
-def measure_waiting(folder: Path, nodes: int, theta: float, biased: bool) -> None:
-    """From an input's leaving the computer to the last of its states' leaving the board."""
-    bias = 0.2 * biased * make_mask(nodes, "uniform", seed=1)
-    inputs = np.random.default_rng(0).uniform(-1, 1, 100)
-    inputs, mask = with_node_bias(inputs, make_mask(nodes), bias, OPERATING_POINT["gamma"])
-    states = []
-    with virtual_board(folder, noise_codes=0) as board, open_bench(board.bench) as device:
-        settings = device.configure(**OPERATING_POINT | {"delay": nodes + 1}, theta=theta)
-        for blocks, wait in ([inputs], False), (iter(inputs[:, None]), True):
-            with device.stream(blocks, mask, wait=wait) as stream:
-                states.append(np.concatenate([chunk.states for chunk in stream]))
-    latest_s = max(event.value for event in board.events if event.name == "answered")
-    codes = np.subtract(*states) / settings["eta"] / ADC_STEP
-    print(
-        f"{nodes} nodes{' with a bias each' * biased}, theta {theta}, input by input: answers "
-        f"within {latest_s * 1e3:.1f} ms, {latest_s / settings.drive.slot_s / nodes:.2f} steps; "
-        f"{np.sqrt(np.mean(codes**2)):.2f} LSB rms from an unbroken run"
-    )
-
-
 def measure_parking(folder: Path, fault: str, theta: float) -> None:
     with virtual_board(folder, f"{fault}@5000") as board, open_bench(board.bench) as device:
         slot_s = device.configure(**OPERATING_POINT, theta=theta).drive.slot_s
@@ -94,8 +71,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for case in RATES:
             measure_rate(Path(folder), *case)
-        for wait in WAITS:
-            measure_waiting(Path(folder), *wait)
         for fault in FAULTS:
             for theta in (0.2, 12):
                 measure_parking(Path(folder), fault, theta)

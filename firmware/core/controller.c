@@ -67,26 +67,37 @@ static void stop(uint8_t reason)
 
 #if BOARD_RESENDS
 
-static uint32_t resend_at, resend_left;
+/* Parsing goes on while these are served, since a host that cannot write does not read either. */
+#define MAX_RESENDS 16u
+static struct {
+    uint32_t slot, count;
+} resends[MAX_RESENDS];
+static uint32_t resends_asked, resends_done;
 
+/* The host asks again for whatever finds no room here. */
 static void accept_resend(uint32_t slot)
 {
     uint32_t sent = slots_sent - slot, asked = request.payload_bytes == 4 ? get32(payload) : 0;
-    resend_at = slot;
-    resend_left = asked < sent ? asked : sent;
-    if (!resend_left && state == IDLE)
+    if (!sent && state == IDLE) {
         stop(REASON_ASKED); /* which repeats the reason of a run that has ended */
+    } else if (sent && asked && resends_asked - resends_done < MAX_RESENDS) {
+        resends[resends_asked % MAX_RESENDS].slot = slot;
+        resends[resends_asked++ % MAX_RESENDS].count = asked < sent ? asked : sent;
+    }
 }
 
 /* No states at all say that they are gone. */
 static void resend(void)
 {
-    uint8_t count = resend_left < frame_states ? (uint8_t)resend_left : frame_states;
-    if (!loop_recall(reply + FRAME_PAYLOAD, resend_at, count))
+    uint32_t *slot = &resends[resends_done % MAX_RESENDS].slot;
+    uint32_t *left = &resends[resends_done % MAX_RESENDS].count;
+    uint8_t count = *left < frame_states ? (uint8_t)*left : frame_states;
+    if (!loop_recall(reply + FRAME_PAYLOAD, *slot, count))
         count = 0;
-    send_states(resend_at, count);
-    resend_at += count;
-    resend_left = count ? resend_left - count : 0;
+    send_states(*slot, count);
+    *slot += count;
+    *left -= count;
+    resends_done += !count || !*left;
 }
 
 #endif
@@ -301,7 +312,7 @@ void controller_boot(uint8_t reset_cause)
 bool controller_poll(void)
 {
 #if BOARD_RESENDS
-    if (resend_left && !reply_bytes)
+    if (resends_asked != resends_done && !reply_bytes)
         resend();
 #endif
     if (state == RUNNING)
@@ -312,9 +323,5 @@ bool controller_poll(void)
         reply_bytes = 0;
         return true;
     }
-#if BOARD_RESENDS
-    if (resend_left)
-        return false; /* the next frame may ask for more */
-#endif
     return receive();
 }

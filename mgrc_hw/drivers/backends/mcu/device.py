@@ -55,7 +55,7 @@ MAX_BIAS_SHARE = 0.95
 
 class Config(LoopConfig):
     port: str = Field(min_length=1)
-    time_constant_s: float = Field(ge=10e-6, le=0.1)
+    time_constant_s: float = Field(ge=1e-6, le=0.1)
     scale_v: PositiveFloat
     p: float | None = Field(None, ge=MIN_P, le=MAX_P)
     node_gain: PositiveFloat

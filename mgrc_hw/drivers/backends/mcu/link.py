@@ -100,14 +100,14 @@ class Link:
 
     def reopen(self) -> bool:
         """Whether the same board is back. One with its own USB loses its port when it restarts."""
-        known, self._board = self._board, None
+        known, boots, self._board = self._board, self.boots, None
         with suppress(InstrumentFault, OSError):
             self.close()
             self._open()
             if known and self.greet().serial_number == known.serial_number:
                 return True
             self.close()
-        self._board = known
+        self._board, self.boots = known, boots
         return False
 
     def frame(self, kind: Message, position: int, payload: bytes = b"") -> bytes:

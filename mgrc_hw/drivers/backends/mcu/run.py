@@ -22,7 +22,8 @@ CHUNK_S = 0.5
 AHEAD_S = 2.0
 """How far beyond the board's own buffers inputs are asked for."""
 WORDS_AT_ONCE = 4096
-ALL_SLOTS = 1 << 30
+TAIL_FRAMES = 8
+"""In a silence, the host asks for this many frames of states beyond the last that it knows of."""
 
 CABLE = "Close any other program on the port, and run mgrc check, which tests the USB link."
 BUSY = "Close busy programs, supply the inputs sooner, or raise theta."
@@ -320,7 +321,8 @@ class Run:
             self._for_states.renew(readings.reach)
             self._asked_to = 0
         if silent:
-            gaps.append(range(readings.reach, readings.reach + ALL_SLOTS))
+            tail = TAIL_FRAMES * self._plan.registers.frame_states
+            gaps.append(range(readings.reach, readings.reach + tail))
         for gap in gaps:
             if silent or gap.start >= self._asked_to:
                 count = len(gap).to_bytes(4, "little")
