@@ -2,12 +2,17 @@
 
 import math
 import re
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from mgrc_hw import acquire, make_mask, open_bench
 from mgrc_hw.acquisition import record
+from mgrc_hw.bench import read_bench
+from mgrc_hw.drivers.backends.mcu.link import Link
+from mgrc_hw.drivers.backends.mcu.plan import Load
+from mgrc_hw.drivers.backends.mcu.run import Run
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
 from sim.mcu.model import ADC_STEP, DAC_STEP, codes_from_model
 
@@ -48,6 +53,25 @@ def test_a_bias_for_each_node_is_held_on_the_board(nano, channels, delay):
     )
     recording = acquire(nano, inputs(80, channels), mask, node_bias=bias)
     assert np.sqrt(np.mean(codes_from_model(recording) ** 2)) < 1
+
+
+@pytest.mark.parametrize("wait", [False, True])
+@pytest.mark.parametrize(("nodes", "channels"), [(2, 1), (3, 2), (9, 3), (30, 7), (20, 16)])
+def test_the_board_masks_at_the_shortest_tick_that_the_host_allows(
+    shared_board, nodes, channels, wait
+):
+    config, mask = read_bench(shared_board.bench), make_mask(nodes, "uniform", channels=channels)
+    with closing(Link(shared_board.port, 20)) as link:
+        planner = config.planner(link.greet())
+        load = Load(nodes, channels, waiting=wait)
+        tick = next(tick for tick in range(700, 3000) if planner.longest_delay(load, tick))
+        knobs = OPERATING_POINT | {"theta": planner.theta(tick), "delay": 31}
+        plan = planner.plan(knobs, np.atleast_2d(mask), waiting=wait)
+        link.load(plan.registers, plan.mask_bytes)
+        block = inputs(3000 // nodes, channels)
+        steps = sum(len(chunk.states) for chunk in Run(link, plan).chunks(np.split(block, [1, 9])))
+    assert plan.on_board
+    assert steps == len(block)
 
 
 def test_large_channels_that_cancel_are_masked_by_the_host_or_refused(nano):

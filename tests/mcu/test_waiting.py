@@ -9,8 +9,10 @@ import pytest
 
 from mgrc_hw import make_mask, open_bench
 from mgrc_hw.bench import read_bench
+from mgrc_hw.device import Drive, Limits
 from mgrc_hw.drivers.backends.mcu.link import Link
 from mgrc_hw.drivers.backends.mcu.wire import Message
+from mgrc_hw.drivers.drive_check import DriveCheck
 from mgrc_hw.errors import InstrumentFault, UnsafeDrive
 from sim.mcu.board import RIG
 from sim.mcu.model import ADC_STEP
@@ -91,6 +93,18 @@ def test_a_restart_during_a_wait_is_reported_with_the_next_input(start_board):
     ):
         play(device, blocks(), make_mask(50), wait=True)
     assert not events(board, "erased")
+
+
+@pytest.mark.parametrize(
+    "limit", [{"max_rms_v": 0.9}, {"max_duration_s": 1.2}, {"band_hz": (5, 20)}], ids=str
+)
+def test_pauses_count_against_the_other_limits(limit):
+    """One second of a 10 Hz tone of 1 V passes each, unless half of every step may be replayed."""
+    tone, block = np.sin(np.arange(100) / 100 * 2 * np.pi)[None], np.ones((10, 1))
+    plain, paused = (DriveCheck(Limits(2, **limit), Drive(1e-3, 1), tone, "", True) for _ in "ab")
+    plain.admit(block)
+    with pytest.raises(UnsafeDrive, match=next(iter(limit))):
+        paused.admit_with_pauses(block, 50)
 
 
 def test_parking_and_restarting_count_against_the_slew_limit(start_board):
