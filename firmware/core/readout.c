@@ -13,11 +13,11 @@ typedef int64_t stored_sum __attribute__((aligned(4)));
 
 static const struct readout_table *table;
 static const uint16_t *weights;
-static uint32_t nodes, outputs, slot, node, code_sum, skip_left, window, steps;
+static uint32_t nodes, outputs, rows, slot, node, code_sum, skip_left, window, steps;
 static bool slides;
-static uint64_t sums[MAX_OUTPUTS];  /* of this step */
-static int64_t totals[MAX_OUTPUTS]; /* of the window */
-static stored_sum *ring, *oldest;   /* each step's share in a sliding window */
+static uint64_t sums[2 * MAX_OUTPUTS]; /* of this step, for each row */
+static int64_t totals[MAX_OUTPUTS];    /* of the window */
+static stored_sum *ring, *oldest;      /* each step's share in a sliding window */
 
 uint32_t readout_prepare(uint8_t *bytes, uint32_t count, uint32_t node_count)
 {
@@ -25,14 +25,16 @@ uint32_t readout_prepare(uint8_t *bytes, uint32_t count, uint32_t node_count)
     if (count < sizeof *given || given->outputs - 1 >= MAX_OUTPUTS)
         return 0;
     bool sliding = given->rest == READOUT_SLIDES;
+    uint32_t row_count = given->outputs * (given->window > 1 ? 2 : 1);
     uint64_t weights_at = sizeof *given + given->outputs * sizeof *given->units;
-    uint64_t ring_at = weights_at + ((uint64_t)given->outputs * node_count + 1) / 2 * 4;
+    uint64_t ring_at = weights_at + ((uint64_t)row_count * node_count + 1) / 2 * 4;
     uint64_t end = ring_at + (uint64_t)given->window * given->outputs * sliding * sizeof *ring;
-    if (end > count || (sliding && !given->window))
+    if (end > count || !given->window)
         return 0;
     table = given;
     nodes = node_count;
     outputs = given->outputs;
+    rows = row_count;
     weights = (const uint16_t *)(bytes + weights_at);
     ring = (stored_sum *)(bytes + ring_at);
     slot = node = code_sum = 0;
@@ -72,7 +74,7 @@ static __attribute__((noinline)) void add_products(const uint16_t *codes, uint32
 {
     const uint16_t *row = weights + node;
     const uint32_t stride = nodes;
-    for (uint64_t *total = sums, *end = sums + outputs; total < end; total++, row += stride) {
+    for (uint64_t *total = sums, *end = sums + rows; total < end; total++, row += stride) {
         uint32_t sum = 0;
         if (count == BLOCK) {
             FOUR_PRODUCTS(0) FOUR_PRODUCTS(4) FOUR_PRODUCTS(8) FOUR_PRODUCTS(12)
@@ -97,15 +99,18 @@ static void add_block(const int16_t *readings, uint32_t count)
 static void keep_step(void)
 {
     bool full = slides && steps == window;
+    int64_t zero = (int64_t)code_sum * ZERO_WEIGHT;
     for (uint32_t output = 0; output < outputs; output++) {
-        int64_t share = (int64_t)sums[output] - (int64_t)code_sum * ZERO_WEIGHT;
+        int64_t share = (int64_t)sums[output] - zero;
+        if (rows > outputs)
+            share = 256 * share + (int64_t)sums[outputs + output] - zero;
         totals[output] += full ? share - *oldest : share;
         if (slides)
             *oldest++ = share;
-        sums[output] = 0;
     }
     if (slides && oldest == ring + window * outputs)
         oldest = ring;
+    memset(sums, 0, rows * sizeof *sums);
     code_sum = 0;
     steps += !full;
 }

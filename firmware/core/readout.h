@@ -17,10 +17,11 @@
 typedef double stored_double __attribute__((aligned(4)));
 
 /* Then come a row of `nodes` uint16_t weights for each output, padded to 4 bytes, and for a
- * sliding window 8 bytes of room for each of its steps and outputs. */
+ * sliding window 8 bytes of room for each of its steps and outputs. A mean over several steps has
+ * less noise, and so gets finer weights: 256 times one row, plus a second. */
 struct readout_table {
     uint32_t outputs;
-    uint32_t window; /* steps in a mean; 0 for a mean that goes on until it is read */
+    uint32_t window; /* steps in a mean */
     uint32_t rest;   /* steps that are left out before each window, or READOUT_SLIDES */
     struct {
         stored_double scale, offset; /* answer = scale * mean sum of (weight - 2^15) code + offset */

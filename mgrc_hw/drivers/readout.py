@@ -10,8 +10,8 @@ from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, whole
 
 MAX_OUTPUTS = 16
-MAX_WINDOW = 1_000_000
-"""In steps. The board's 64-bit sums then hold 30,000 nodes."""
+MAX_WINDOW_SLOTS = 1 << 28
+"""The board's 64-bit sums hold so many products of a 24-bit weight and a 12-bit code."""
 
 
 class CannotCompute(BadInput):
@@ -74,8 +74,8 @@ class Readout:
                 f"A board computes at most {MAX_OUTPUTS} outputs, and this has {len(weights)}. "
                 "Train with fewer targets or classes."
             )
-        whole("window", self.window, 1, MAX_WINDOW)
-        whole("rest", self.rest or 0, 0, MAX_WINDOW)
+        whole("window", self.window, 1, MAX_WINDOW_SLOTS // weights.shape[1])
+        whole("rest", self.rest or 0, 0, MAX_WINDOW_SLOTS)
         fed_back = self.samples and (len(self.samples.low), 1, None)
         if self.free_steps and fed_back != (len(weights), self.window, self.rest):
             raise BadInput("A free run needs an answer at every step, for each of its channels.")

@@ -21,7 +21,7 @@ from mgrc_hw.drivers.backends.mcu.stored import (
     StoredModel,
     StoredProbe,
 )
-from mgrc_hw.drivers.readout import MAX_WINDOW, Readout, Samples
+from mgrc_hw.drivers.readout import MAX_WINDOW_SLOTS, Readout, Samples
 from mgrc_hw.errors import BadInput, UnsafeDrive, option, unknown, whole
 from mgrc_hw.learning.encoding import Encoding
 from mgrc_hw.learning.trained import Trained
@@ -98,7 +98,7 @@ def stored_model(trained: Trained, wiring: Wiring) -> tuple[bytes, dict[str, Any
 
     classes, answers = trained.model.classes(layout), _answer_ranges(trained)
     names = classes.names if classes else ()
-    least_s = board.shortest_period_s(len(answers), len(names))
+    least_s = board.shortest_period_s(readout, len(names))
     period_s, pins = 0.0, np.empty((0, 2))
     if from_pins:
         period_s = _period_s(layout, wiring.rate, least_s)
@@ -210,10 +210,11 @@ def _reads_pins(layout: Layout, wiring: Wiring) -> bool:
 def _rows(trained: Trained, window: Any, from_pins: bool, notes: list[str]) -> tuple[Cases, int]:
     """What gets an answer, and the steps in its mean."""
     layout, cases = trained.layout, trained.probe.stream.cases
+    longest = MAX_WINDOW_SLOTS // trained.model.readout.n_features_in_
     if window is not None:
         if layout.by_changes:
             raise BadInput(f"{option('window')} does not apply to a forecast of changes.")
-        return Cases.NONE, whole("window", window, 1, MAX_WINDOW)
+        return Cases.NONE, whole("window", window, 1, longest)
     if cases is None:
         return Cases.NONE, 1
     usual = round(np.median(np.diff(cases)))
@@ -222,9 +223,10 @@ def _rows(trained: Trained, window: Any, from_pins: bool, notes: list[str]) -> t
             f"Nothing on a pin marks a case, so each answer is for the last {usual:,} samples."
         )
         return Cases.NONE, usual
-    if layout.rest is not None:
-        notes.append("A blank line ends a case.")
-    return Cases.OF_ONE_LENGTH if layout.rest is None else Cases.END_AT_BLANKS, usual
+    if layout.rest is None:
+        return Cases.OF_ONE_LENGTH, usual
+    notes.append("A blank line ends a case.")
+    return Cases.END_AT_BLANKS, longest
 
 
 def _widest(

@@ -56,8 +56,9 @@ def test_the_board_answers_as_floats_do(wide, nodes, outputs, window, rest, size
     states, answers = played(device, [inputs], mask, readout)
 
     assert b"".join(frame.payload for frame in sent) == answers.tobytes()
-    # Each weight is off by at most half of 1/32,767 of the largest.
+    # Each weight is off by at most half of 1/32,767 of the largest, and in a mean by far less.
     most = np.abs(weights).max(axis=1) / 65_534 * np.abs(states).sum(axis=1).max()
+    most /= 250 if window > 1 else 1
     assert (np.abs(answers - in_floats(states, readout)) <= most + 1e-14 * 10.0**size).all()
 
 
@@ -85,7 +86,7 @@ def test_a_long_run_with_lost_frames_gives_the_same_answers(wide, rng, rest):
     cable.damage = lambda frame: None
     assert cable.damaged[Message.ANSWERS] > 3
     assert again == pytest.approx(answers, abs=1e-9)
-    assert answers == pytest.approx(in_floats(states, readout), abs=2e-4)
+    assert answers == pytest.approx(in_floats(states, readout), abs=2e-6)
 
 
 def feeding_back(rng, steps, reach=1.0):

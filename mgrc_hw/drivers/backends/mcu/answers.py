@@ -16,9 +16,7 @@ from mgrc_hw.drivers.readout import CannotCompute, Readout
 from mgrc_hw.errors import BadInput
 
 
-def with_readout(
-    plan_for: Callable[..., Plan], readout: Readout, open_ended: bool = False
-) -> tuple[Plan, bytes]:
+def with_readout(plan_for: Callable[..., Plan], readout: Readout) -> tuple[Plan, bytes]:
     """The plan that leaves room for the readout's tables, and those. `plan_for` takes that room."""
     plan = plan_for(readout_bytes=0)
     name, (outputs, nodes) = plan.board.name, readout.weights.shape
@@ -26,13 +24,17 @@ def with_readout(
         raise BadInput(f"The readout has weights for {nodes:,} nodes, and the mask {plan.nodes:,}.")
     if not plan.board.capabilities & Capability.READOUT:
         raise CannotCompute(f"The {name} cannot compute a readout. A Raspberry Pi Pico can.")
+    slides = readout.rest is None and readout.window > 1
+    window = f" in a window of {readout.window:,} steps"
     too_large = CannotCompute(
-        f"The {name} cannot hold or keep up with {nodes:,} nodes, their mask, {outputs} output(s) "
-        f"and a window of {readout.window:,} step(s). Use fewer of them, or a larger theta."
+        f"The {name} cannot hold or keep up with {nodes:,} nodes, their mask and {outputs} "
+        f"output(s){window * slides}. Use fewer of them, or a larger theta."
     )
     if not plan.on_board:
         raise too_large
-    tables = readout_table(readout, plan.state_step, open_ended)
+    if slides and 8 * outputs * readout.window > plan.board.pool_bytes:
+        raise too_large  # before its room is written out
+    tables = readout_table(readout, plan.state_step)
     if readout.samples:
         tables += samples_table(readout.samples, np.diag(plan.weights), readout.free_steps)
     try:
@@ -55,7 +57,7 @@ class AnsweringRun(Run):
 
     def chunks(self, inputs: Iterable[Floats]) -> Iterator[Chunk]:
         readout, step = self._readout, self._plan.state_step
-        whole, units = quantised(readout.weights * step)
+        whole, units = quantised(readout.weights * step, readout.window)
         sums = np.empty((0, len(whole)))
         for chunk in super().chunks(inputs):
             stop, answers = chunk.start + len(chunk.states), []

@@ -103,17 +103,19 @@ class AbsentBoard:
         check = DriveCheck(limits, self._drive, self._mask, self._bench, live=False)
         check.admit_with_pauses(samples.corners(self._mask), 0)
 
-    def shortest_period_s(self, outputs: int, classes: int) -> float:
+    def shortest_period_s(self, readout: Readout, classes: int) -> float:
         """Between two samples. The counts of cycles are the firmware's, with a third to spare."""
         board, (rows, nodes) = self._plan.board, self._mask.shape
-        a_slot = board.tick_cycles + (rows - 1) * board.row_cycles + 10 * outputs + 50
-        a_step = 12_000 + 1500 * rows + outputs * (5000 + 300 * classes)
+        outputs = len(readout.weights)
+        products = outputs * min(readout.window, 2)
+        a_slot = board.tick_cycles + (rows - 1) * board.row_cycles + 12 * products + 50
+        a_step = 12_000 + 1500 * rows + outputs * (5000 + 300 * classes) + 200 * products
         working_s = (nodes * a_slot + a_step) / board.clock_hz
         return max(self.step_s, working_s, 2 * (self.step_s + self.lead_in_s) / UNANSWERED_STEPS)
 
     def pack(self, model: StoredModel) -> bytes:
         readout = model.readout.before(*self._state_line)
-        plan, tables = with_readout(self._plan_for, readout, model.cases == Cases.END_AT_BLANKS)
+        plan, tables = with_readout(self._plan_for, readout)
         registers = plan.registers
         # No states are sent, so the line need not fill the pool, which later firmware may shrink.
         line = registers.delay + registers.lead_in + (UNANSWERED_STEPS + 1) * plan.nodes + 128

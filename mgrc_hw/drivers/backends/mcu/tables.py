@@ -10,32 +10,34 @@ from mgrc_hw.drivers.backends.mcu.wire import MID_CODE
 from mgrc_hw.drivers.readout import Readout, Samples
 
 WEIGHT_PEAK = (1 << 15) - 1
+FINE = 256
 SLIDES = 0xFFFFFFFF
 
 
-def quantised(weights: Floats) -> tuple[Floats, Floats]:
+def quantised(weights: Floats, window: int = 1) -> tuple[Floats, Floats]:
     """Whole numbers, and for each output what one of them is worth.
 
-    A trained drive's weights are large and cancel, so no fixed binary point suits them. Each
-    output's largest weight gets the whole 16 bits. Rounding then adds less than the ADC's does.
+    Trained weights are large and cancel, so no fixed binary point suits them. Each output's largest
+    gets the whole of 16 bits, and rounding then adds less than the ADC's own does. A mean averages
+    the ADC's away and not ours, so it gets 24 bits.
     """
-    units = np.abs(weights).max(axis=1) / WEIGHT_PEAK
+    units = np.abs(weights).max(axis=1) / (WEIGHT_PEAK * (FINE if window > 1 else 1))
     units[units == 0] = 1
     return np.rint(weights / units[:, None]), units
 
 
-def readout_table(readout: Readout, state_step: float, open_ended: bool = False) -> bytes:
-    """`state_step` is x for one ADC code. An `open_ended` mean goes on until the board ends it."""
-    whole, units = quantised(readout.weights * state_step)
+def readout_table(readout: Readout, state_step: float) -> bytes:
+    """`state_step` is x for one ADC code."""
+    window, slides = readout.window, readout.rest is None
+    whole, units = quantised(readout.weights * state_step, window)
     offsets = readout.intercept - MID_CODE * units * whole.sum(axis=1)
-    slides = readout.rest is None
-    head = len(whole), 0 if open_ended else readout.window, SLIDES if slides else readout.rest
+    rows = np.vstack(np.divmod(whole, FINE)) if window > 1 else whole
     return b"".join(
         [
-            struct.pack("<3I", *head),
+            struct.pack("<3I", len(whole), window, SLIDES if slides else readout.rest),
             doubles(np.column_stack([units, offsets])),
-            padded((whole + WEIGHT_PEAK + 1).astype("<u2").tobytes()),
-            bytes(8 * len(whole) * readout.window * slides),
+            padded((rows + WEIGHT_PEAK + 1).astype("<u2").tobytes()),
+            bytes(8 * len(whole) * window * slides),
         ]
     )
 
