@@ -11,14 +11,14 @@ from mgrc_hw.drivers.backends.mcu.tables import quantised
 from mgrc_hw.drivers.backends.mcu.wire import Message
 from mgrc_hw.drivers.readout import CannotCompute, Readout, Samples
 from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
-from tests.mcu.test_wide import CODE, wide_board
+from tests.mcu.test_wide import BENCH, CODE, opened, plugged_in
 
 
 @pytest.fixture(scope="module")
 def wide(native, tmp_path_factory):
-    bench = tmp_path_factory.mktemp("wide") / "wide.toml"
-    with wide_board(native("board", wide=True), bench) as pair:
-        yield pair
+    port = tmp_path_factory.mktemp("wide") / "port"
+    with plugged_in(native("board", True), port) as cable, opened(port) as device:
+        yield device, cable
 
 
 def played(device, inputs, mask, readout, **options):
@@ -118,12 +118,14 @@ def test_a_fed_back_drive_stops_at_the_limit(wide, rng):
         played(device, inputs, np.abs(mask), runaway)
 
 
-def test_a_free_run_counts_against_the_longest_drive(wide, rng, monkeypatch):
-    device, board = wide[0], wide[0]._corrected._backend
-    limits = type(board.info.limits)(4.0, max_duration_s=1)
-    monkeypatch.setattr(board, "info", type(board.info)(**vars(board.info) | {"limits": limits}))
-    with pytest.raises(UnsafeDrive, match="max_duration_s"):
-        played(device, *feeding_back(rng, 10_000))
+def test_a_free_run_counts_against_the_longest_drive(native, tmp_path, rng):
+    port, bench = tmp_path / "port", tmp_path / "brief.toml"
+    bench.write_text(BENCH.format(port=port, timeout_s=20) + "limits.max_duration_s = 1")
+    with plugged_in(native("board", True), port), mg.open_bench(bench) as device:
+        device.configure(eta=0.5, gamma=0.2)
+        assert len(played(device, *feeding_back(rng, 10))[1]) == 40
+        with pytest.raises(UnsafeDrive, match=r"max_duration_s.*Nothing was sent"):
+            played(device, *feeding_back(rng, 10_000))
 
 
 def test_a_readout_that_cannot_be_computed_is_refused(wide, sim):
