@@ -19,10 +19,8 @@ import numpy as np
 import mgrc_hw as mg
 from mgrc_hw.device import Floats
 
-CASES = {
-    "mcu": [{}, {"nodes": 100, "theta": 0.2}, {"nodes": 20, "theta": 0.2}],
-    "pico": [{"nodes": 400, "theta": 0.2}, {"nodes": 100, "theta": 0.2}],
-}
+NODES, THETA = (400, 100, 20), 0.2
+"""The shortest slots are the hard case, since a lead-in is then the most slots."""
 
 
 class Measured(NamedTuple):
@@ -59,9 +57,10 @@ def trained(bench: Any, settings: dict[str, Any], rows: int, **options: Any) -> 
 
 def main(name: str, folder: Path) -> None:
     inputs = np.random.default_rng(1).uniform(0, 0.5, 110)
-    for number, settings in enumerate(CASES[name]):
+    for nodes in NODES:
+        settings = {"nodes": nodes, "theta": THETA}
         with importlib.import_module(f"sim.{name}.board").virtual_board(folder) as board:
-            run = trained(board.bench, settings, 150, out=folder / f"{name}{number}", report=False)
+            run = trained(board.bench, settings, 150, out=folder / f"{name}{nodes}", report=False)
             found = measure(board, run, inputs)
         print(
             f"{name}, {run.recording.nodes} nodes at theta {run.settings['theta']:.3g}: a step is "
@@ -74,5 +73,5 @@ def main(name: str, folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for word in sys.argv[1:] or CASES:
+        for word in sys.argv[1:] or ("mcu", "pico"):
             main(word, Path(scratch))

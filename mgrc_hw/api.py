@@ -236,6 +236,7 @@ def stream(
         ):
             reservoir.restore(trained.model.state, chosen_settings(settings)[0])
             folder = folder and folder.resolve()  # The caller may change directory meanwhile.
+            used = reservoir.subject if reservoir.drifts else None
             session, rows = folder and folder / SESSION, 0
             try:
                 with answering(trained, reservoir, arriving, session) as answers:
@@ -249,7 +250,7 @@ def stream(
                         "task": trained.layout.task,
                         "model_name": trained.model.name,
                     }
-                    summary |= {"run": origin, "rows": rows}
+                    summary |= {"run": origin, "rows": rows, "bench": used}
                     summary |= {"session": session if session and session.exists() else None}
                     call.run(finished, Findings("stream", summary), folder)
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 import soundfile
 
 import mgrc_hw as mg
+from mgrc_hw.device import Chunk
+from mgrc_hw.drivers.watch import LiveWatch
 from mgrc_hw.errors import BadInput, BadReadings, UnsafeDrive
 
 
@@ -205,3 +208,14 @@ def test_an_endless_stream_takes_constant_memory(train):
             held.append(sum(trace.size for trace in kept.traces))
         tracemalloc.stop()
     assert held[1] - held[0] < 30_000  # Each step's states alone are 160 bytes.
+
+
+def test_the_watch_names_the_step_at_which_a_node_died_long_after_it_forgot_the_start(sim, rng):
+    sim.info = replace(sim.info, simulated=False)
+    u, mask = rng.uniform(-1, 1, (9000, 1)), mg.make_mask(32)[None]
+    states = np.tanh(u @ mask) * (np.arange(9000) < 8600)[:, None] + rng.normal(0, 1e-3, (9000, 32))
+    watch = LiveWatch(sim, u, mask)
+    for start in range(0, 8600, 200):
+        watch.follow(u[start : start + 200], Chunk(start, states[start : start + 200]))
+    with pytest.raises(BadReadings, match=r"from step 8,60[01] on"):
+        watch.follow(u[8600:8640], Chunk(8600, states[8600:8640]))
