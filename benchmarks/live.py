@@ -19,8 +19,8 @@ import numpy as np
 import mgrc_hw as mg
 from mgrc_hw.device import Floats
 
-NODES, THETA = (400, 100, 20), 0.2
-"""The shortest slots are the hard case, since a lead-in is then the most slots."""
+CASES = (50, 1.5), (400, 0.2), (100, 0.2), (20, 0.2)
+"""Nodes and theta. The first has the shortest step of any task's defaults."""
 
 
 class Measured(NamedTuple):
@@ -57,8 +57,8 @@ def trained(bench: Any, settings: dict[str, Any], rows: int, **options: Any) -> 
 
 def main(name: str, folder: Path) -> None:
     inputs = np.random.default_rng(1).uniform(0, 0.5, 110)
-    for nodes in NODES:
-        settings = {"nodes": nodes, "theta": THETA}
+    for nodes, theta in CASES:
+        settings = {"nodes": nodes, "theta": theta}
         with importlib.import_module(f"sim.{name}.board").virtual_board(folder) as board:
             run = trained(board.bench, settings, 150, out=folder / f"{name}{nodes}", report=False)
             found = measure(board, run, inputs)

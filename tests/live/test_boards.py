@@ -1,6 +1,7 @@
 """Streams on the emulated boards, in emulated time."""
 
 import importlib
+import re
 import time
 
 import numpy as np
@@ -55,10 +56,15 @@ def test_a_slow_source_gets_the_whole_files_answers_within_two_steps(start):
 
 
 def test_a_node_that_dies_ends_the_stream(start):
-    virtual_board, settings = start
-    with virtual_board(fault=f"node-dies@{130 * settings['nodes']}") as board:
-        answers, given = trained(board.bench, settings, 60).stream(np.tile(INPUTS, 10)), []
-        with pytest.raises(BadReadings, match=r"did not answer the drive from step 1[12]\d on"):
+    (virtual_board, settings), given = start, []
+    with virtual_board() as board:
+        run = trained(board.bench, settings, 60)
+    with virtual_board(fault=f"node-dies@{200 * settings['nodes']}") as board:
+        answers = run.stream(np.tile(INPUTS, 10), bench=board.bench)
+        with pytest.raises(BadReadings, match="did not answer the drive") as fault:
             given.extend(answers)
     assert is_parked(board)
-    assert 15 < len(given) < 35  # The probe takes 100 steps, and each wait adds a lead-in.
+    session, named = mg.open_session(answers.folder), re.search(r"step (\d+)", str(fault.value))
+    died = np.flatnonzero(session.states.std(axis=1) > 0.1 * session.states[0].std())[-1]
+    assert died <= int(named[1]) <= died + 2
+    assert 0 < session.header.notes["probe_steps"] + len(given) - died < 20
