@@ -129,6 +129,9 @@ class VirtualBoard:
             self.harness.terminate()
             follower.join()
 
+    def _on_end(self) -> None:
+        """The harness has ended, for whatever reason."""
+
     def _first(
         self, name: str, wanted: Callable[[Event], bool], seen: int, timeout_s: float
     ) -> Event:
@@ -153,6 +156,7 @@ class VirtualBoard:
             with self._changed:
                 self.events.append(Event(name, float(time_s), float(value)))
                 self._changed.notify_all()
+        self._on_end()
         with self._changed:
             self._ended = True
             self._changed.notify_all()

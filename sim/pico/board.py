@@ -53,6 +53,10 @@ class VirtualPico(VirtualBoard):
         with self.awaiting("slept", 60 + 100 * seconds):
             os.write(self.commands, f"sleep {seconds}\n".encode())
 
+    def _on_end(self) -> None:
+        """A link that was left behind could lead the host to another program's terminal."""
+        Path(self.port).unlink(missing_ok=True)
+
 
 @contextmanager
 def virtual_board(
@@ -95,7 +99,6 @@ def virtual_board(
         os.set_blocking(heard, False)
         for end in (heard, said):
             stack.callback(os.close, end)
-        stack.callback(port.unlink, missing_ok=True)
         # In a session of its own, so that Ctrl-C leaves it there to be parked.
         harness = subprocess.Popen(
             command,

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,6 +163,15 @@ def test_damaged_frames_change_no_state(start_pico, fault, frames):
         damaged = record(device, inputs, MASK[:5])
         assert names(board).count("damaged") == frames
         assert np.array_equal(damaged.states, record(device, inputs, MASK[:5]).states)
+
+
+def test_an_emulator_that_dies_leaves_no_link_to_its_terminal(start_pico):
+    board = start_pico()
+    assert Path(board.port).is_symlink()
+    board.harness.kill()
+    with pytest.raises(InstrumentFault, match="has stopped"):
+        board.wait_for("start")
+    assert not Path(board.port).is_symlink()
 
 
 def test_a_missing_adc_stops_the_run_at_once(start_pico):

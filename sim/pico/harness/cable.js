@@ -83,9 +83,10 @@ class Cable {
     report('port');
   }
 
+  /** The link goes first, since the terminal's number may at once be given to another program. */
   unplug() {
-    if (this.port !== null) fs.closeSync(this.port);
     fs.rmSync(options.port, { force: true });
+    if (this.port !== null) fs.closeSync(this.port);
     Object.assign(this, { port: null, hostPresent: false, run: null, forBoard: [], forHost: [] });
     this.fromHost = lane(
       this.forBoard,
