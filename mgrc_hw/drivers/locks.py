@@ -6,7 +6,7 @@ import os
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -40,6 +40,9 @@ def exclusive(address: str) -> Iterator[None]:
         os.path.realpath(address) if os.name == "posix" and os.access(address, os.F_OK) else address
     )
     port = port.replace("/dev/cu.", "/dev/tty.").removeprefix("\\\\.\\")
+    if port.startswith("/dev/pts/"):  # Its number goes to a new one while the old is still locked.
+        with suppress(OSError):
+            port += f" {Path(port).stat().st_ctime_ns}"
     name = hashlib.sha256(port.casefold().encode()).hexdigest()[:16]
     # Writable by all, because the members of a lab log in under their own names. On Windows each
     # has a temporary folder of their own, so the public one is used.

@@ -5,7 +5,8 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import serial
 from mgrc_hw import acquire, make_mask, open_bench, open_session
 from mgrc_hw.acquisition import record
 from mgrc_hw.drivers.backends.mcu import wire
+from mgrc_hw.drivers.locks import exclusive
 from mgrc_hw.errors import InstrumentFault
 from sim.mcu.board import DEFAULTS
 from sim.mcu.build import build_firmware
@@ -29,6 +31,7 @@ MASK = make_mask(NODES)
 ENDLESS_HOST = """
 import itertools, sys, numpy as np
 from mgrc_hw import make_mask, open_bench
+from mgrc_hw.drivers.locks import exclusive
 from mgrc_hw.errors import InstrumentFault
 with open_bench(sys.argv[1]) as device:
     device.configure(theta=float(sys.argv[2]))
@@ -225,6 +228,21 @@ def test_a_second_process_is_refused_and_the_first_is_unharmed(nano, shared_boar
         states = np.concatenate([chunk.states for chunk in stream])
     again = acquire(nano, np.tile(INPUTS, 2), MASK).states
     assert states[100:] == pytest.approx(again[100:], abs=0.005)
+
+
+def test_the_lock_on_a_lost_virtual_port_does_not_pass_to_the_next_of_its_name():
+    with ExitStack() as locks:
+        names = []
+        while len(names) == len(set(names)):
+            ends = os.openpty()
+            names.append(os.ttyname(ends[1]))
+            locks.enter_context(exclusive(names[-1]))
+            os.write(ends[1], b"traffic")
+            time.sleep(0.02)
+            with pytest.raises(InstrumentFault, match="in use"), exclusive(names[-1]):
+                pass
+            for end in ends:
+                os.close(end)
 
 
 def test_a_port_that_a_serial_monitor_holds_is_refused(shared_board):
