@@ -23,7 +23,7 @@ from mgrc_hw.learning.trained import (
     save_trained,
 )
 from mgrc_hw.progress import listening
-from mgrc_hw.storage.outputs import output_folder
+from mgrc_hw.storage.outputs import output_folder, rename
 from mgrc_hw.storage.results import Findings, Unsaved, kept_session
 from mgrc_hw.storage.session import SESSION
 from mgrc_hw.storage.settings_file import SETTINGS, write_settings
@@ -56,7 +56,7 @@ class Played:
         recorded = reservoir.record(problem.stream, session, notes)
         while reservoir.improved(problem, recorded):
             if session:
-                session.rename(session.with_stem(f"{session.stem}-before-refining"))
+                rename(session, session.with_stem(f"{session.stem}-before-refining"))
             recorded = reservoir.record(problem.stream, session, notes)
         return cls(problem, reservoir, recorded)
 

@@ -11,7 +11,7 @@ import filelock
 
 from mgrc_hw.errors import BadInput, StorageError, UnsafeDrive, option
 from mgrc_hw.storage.calibrations import FIRMWARE_SUFFIX
-from mgrc_hw.storage.outputs import DETAILS, REPORT, RESULT, Out, output_folder, to_json
+from mgrc_hw.storage.outputs import DETAILS, REPORT, RESULT, Out, output_folder, rename, to_json
 
 FILE = "journal.db"
 APPLICATION_ID = int.from_bytes(b"MGRJ")
@@ -52,7 +52,7 @@ class Journal:
         path = self.folder / name
         if path.exists():
             attempt = 1 + len(list(self.folder.glob(f"interrupted-*-{name}")))
-            path.rename(self.folder / f"interrupted-{attempt}-{name}")
+            rename(path, self.folder / f"interrupted-{attempt}-{name}")
         return path
 
 

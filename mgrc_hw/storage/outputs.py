@@ -8,6 +8,7 @@ import os
 import secrets
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
@@ -22,6 +23,8 @@ Out = str | os.PathLike[str] | bool | None
 """Where a command writes: a folder, True for a dated one under ./runs, or else nowhere."""
 REPORT, RESULT, DETAILS = "report.html", "result.json", "details.npz"
 """In a command's folder. The result is written last, and so marks the work as finished."""
+IN_USE_S = 10.0
+"""How long to wait for another program to close a file that is to be renamed."""
 
 
 def claim(path: Path) -> None:
@@ -67,6 +70,24 @@ def output_folder(out: Out, name: str) -> Iterator[Path | None]:
         if created:
             with suppress(OSError):
                 folder.rmdir()
+
+
+def rename(path: Path, new: Path) -> None:
+    """Windows renames no file that is open, as it may be in a live window or a virus scanner."""
+    deadline = time.monotonic() + IN_USE_S
+    with _writing(new):
+        while True:
+            try:
+                path.rename(new)
+                return
+            except PermissionError:
+                if sys.platform != "win32":
+                    raise
+                if time.monotonic() > deadline:
+                    raise StorageError(
+                        f"{path} cannot be renamed. Close the program that has it open."
+                    ) from None
+                time.sleep(0.02)
 
 
 def require_space(path: Path, size_bytes: int) -> None:
@@ -150,7 +171,7 @@ def _publish(part: Path, path: Path) -> None:
             with suppress(OSError):
                 fcntl.flock(folder, fcntl.LOCK_EX)
         _require_new(path)
-        part.rename(path)
+        rename(part, path)
     return None
 
 
