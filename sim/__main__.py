@@ -10,11 +10,13 @@ the bench file.
 import importlib
 import inspect
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
-import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,13 +43,17 @@ def main(arguments: list[str]) -> int:
             return _run(command, bench)
         print(bench, flush=True)
         with suppress(KeyboardInterrupt):
-            threading.Event().wait()
+            while True:  # On Windows, Ctrl-C ends a sleep but no other wait.
+                time.sleep(60)
         return 0
 
 
 def _run(command: list[str], bench: Path) -> int:
     # This interpreter's scripts come first, so `mgrc` is found without activating its environment.
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    own = [str(Path(sys.executable).parent), sysconfig.get_path("scripts")]
+    path = os.pathsep.join([*own, os.environ.get("PATH", "")])
+    # Windows would look for the program on this process's path, and not on the child's.
+    command = [shutil.which(command[0], path=path) or command[0], *command[1:]]
     try:
         child = subprocess.Popen(command, env=os.environ | {"MGRC_BENCH": str(bench), "PATH": path})
     except OSError as error:
