@@ -40,9 +40,10 @@ def assert_states_are_right(recording):
 def test_a_session_holds_the_whole_recording_in_one_file(sim):
     inputs, mask = np.arange(3000) % 2, make_mask(100)
     sim.configure(eta=0.8, delay=101)
-    acquire(sim, inputs, mask, session="a b?#%/run.db", notes={"who": "x'); DROP TABLE run;--"})
-    assert [path.name for path in Path("a b?#%").iterdir()] == ["run.db"]
-    recording = open_session("a b?#%/run.db")
+    session = Path("a b#%" if sys.platform == "win32" else "a b?#%", "run.db")
+    acquire(sim, inputs, mask, session=session, notes={"who": "x'); DROP TABLE run;--"})
+    assert list(session.parent.iterdir()) == [session]
+    recording = open_session(session)
     assert recording.complete
     assert np.array_equal(recording.inputs, inputs)
     assert recording.header.notes == {"who": "x'); DROP TABLE run;--"}
@@ -58,7 +59,6 @@ def test_a_session_is_never_overwritten(sim):
     assert Path("run.db").read_text() == "precious"
 
 
-@posix
 def test_after_kill_9_every_committed_chunk_is_there():
     process, seen = start_long_run()
     process.kill()
