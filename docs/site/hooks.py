@@ -34,6 +34,7 @@ SECTIONS = {
 }
 RETURNED = (
     "results.Prediction",
+    "results.Answers",
     "storage.recording.Recording",
     "datafiles.signal.Signal",
     *(f"device.{name}" for name in ("Device", "DeviceInfo", "Settings", "Chunk")),
