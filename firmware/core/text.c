@@ -12,11 +12,14 @@
 
 static double times_ten_to(double value, int32_t exponent)
 {
-    double factor = 1, square = 10;
-    for (int32_t left = exponent < 0 ? -exponent : exponent; left; left >>= 1, square *= square)
-        if (left & 1)
-            factor *= square;
-    return exponent < 0 ? value / factor : value * factor;
+    static const double exact[] = {1,    1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                   1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                   1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    for (; exponent > 22; exponent -= 22)
+        value *= exact[22];
+    for (; exponent < -22; exponent += 22)
+        value /= exact[22];
+    return exponent < 0 ? value / exact[-exponent] : value * exact[exponent];
 }
 
 static bool is_digit(char letter)
@@ -118,10 +121,14 @@ static char *with_point(char *at, uint64_t value, int32_t decimals)
 {
     char backwards[TEXT_NUMBER_BYTES];
     int32_t count = 0;
-    for (; value >> 32; value /= 10) /* ten times as slow as the next */
+    for (; value >> 32; value /= 10)
         backwards[count++] = (char)('0' + value % 10);
-    for (uint32_t rest = (uint32_t)value; rest || count <= decimals; rest /= 10)
-        backwards[count++] = (char)('0' + rest % 10);
+    for (uint32_t rest = (uint32_t)value, tenth; rest; rest = tenth) {
+        tenth = (uint32_t)((uint64_t)rest * 0xCCCCCCCDu >> 35); /* a Cortex-M0+ cannot divide */
+        backwards[count++] = (char)('0' + rest - 10 * tenth);
+    }
+    while (count <= decimals)
+        backwards[count++] = '0';
     while (count) {
         if (count == decimals)
             *at++ = '.';
@@ -140,7 +147,7 @@ char *text_number(char *at, double value, int32_t decimals)
     double size = times_ten_to(value < 0 ? -value : value, decimals) + 0.5;
     if (!(size < 1e19))
         return text_words(at, "nan");
-    uint64_t digits = (uint64_t)size;
+    uint64_t digits = size < 2e9 ? (uint64_t)(int32_t)size : (uint64_t)size; /* the first is quicker */
     if (value < 0 && digits)
         *at++ = '-';
     at = with_point(at, digits, decimals < 0 ? 0 : decimals);

@@ -98,7 +98,9 @@ def stored_model(trained: Trained, wiring: Wiring) -> tuple[bytes, dict[str, Any
 
     classes, answers = trained.model.classes(layout), _answer_ranges(trained)
     names = classes.names if classes else ()
-    least_s = board.shortest_period_s(readout, len(names))
+    readout = replace(readout, samples=samples)
+    scores = _class_scores(classes) if classes else np.empty((0, 0))
+    least_s = board.shortest_period_s(readout, scores)
     period_s, pins = 0.0, np.empty((0, 2))
     if from_pins:
         period_s = _period_s(layout, wiring.rate, least_s)
@@ -108,7 +110,7 @@ def stored_model(trained: Trained, wiring: Wiring) -> tuple[bytes, dict[str, Any
     columns = ["case" if cases else "sample", *["decision"] * bool(names), *layout.output_names]
     spans = [start.span(row) for row in trained.probe.rows]
     model = StoredModel(
-        readout=replace(readout, samples=samples),
+        readout=readout,
         probe=StoredProbe(played, spans, trained.probe.outputs, trained.probe.tolerance),
         washout=layout.washout if start.cases is None else 0,
         cases=cases,
@@ -122,7 +124,7 @@ def stored_model(trained: Trained, wiring: Wiring) -> tuple[bytes, dict[str, Any
         decimals=[
             min(max(math.ceil(DIGITS - math.log10(b - a or 1)), -24), 24) for a, b in answers
         ],
-        class_scores=_class_scores(classes) if classes else np.empty((0, 0)),
+        class_scores=scores,
         texts=_texts(columns, names),
     )
     data = board.pack(model)

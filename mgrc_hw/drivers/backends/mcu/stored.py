@@ -103,15 +103,22 @@ class AbsentBoard:
         check = DriveCheck(limits, self._drive, self._mask, self._bench, live=False)
         check.admit_with_pauses(samples.corners(self._mask), 0)
 
-    def shortest_period_s(self, readout: Readout, classes: int) -> float:
-        """Between two samples. The counts of cycles are the firmware's, with a third to spare."""
-        board, (rows, nodes) = self._plan.board, self._mask.shape
-        outputs = len(readout.weights)
+    def shortest_period_s(self, readout: Readout, class_scores: Floats) -> float:
+        """Between two samples. The counts of cycles were measured in the emulator, and rounded up."""
+        assert readout.samples
+        board, registers, (rows, nodes) = self._plan.board, self._plan.registers, self._mask.shape
+        outputs, channels = len(readout.weights), len(readout.samples.low)
         products = outputs * min(readout.window, 2)
-        a_slot = board.tick_cycles + (rows - 1) * board.row_cycles + 12 * products + 50
-        a_step = 12_000 + 1500 * rows + outputs * (5000 + 300 * classes) + 200 * products
-        working_s = (nodes * a_slot + a_step) / board.clock_hz
-        return max(self.step_s, working_s, 2 * (self.step_s + self.lead_in_s) / UNANSWERED_STEPS)
+        work = 10_000 + 7000 * channels + 2500 * rows + 5500 * outputs + 1000 * products
+        work += nodes * (50 + 9 * products)
+        work += 100 * class_scores.size + 900 * int(np.count_nonzero(class_scores))
+        # The ticks take their share either all the time, or for a step and its lead-in.
+        tick = 350 + (rows - 1) * board.row_cycles
+        cycles = min(
+            work / (1 - tick / registers.tick_cycles), work + tick * (nodes + registers.lead_in)
+        )
+        queued_s = 2 * (self.step_s + self.lead_in_s) / UNANSWERED_STEPS
+        return max(self.step_s, cycles / board.clock_hz, queued_s)
 
     def pack(self, model: StoredModel) -> bytes:
         readout = model.readout.before(*self._state_line)
