@@ -30,6 +30,7 @@ from mgrc_hw.learning.free_running import free_run_steps
 from mgrc_hw.learning.reservoir import BENCH, Live, Point, Range, Recorded, Reservoir
 from mgrc_hw.masks import make_mask, with_node_bias
 from mgrc_hw.models.ridge import RidgeReadout
+from mgrc_hw.progress import progress
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.tasks.problem import Problem, Stream
 
@@ -201,8 +202,14 @@ class Bench(Reservoir):
         inputs, mask = self._played(embedding.apply(history)[-warm_up:])
         with suppress(CannotCompute):
             own = Readout(readout.coef_, readout.intercept_, free_steps=steps - 1, samples=samples)
-            with self.device.stream([inputs], mask, readout=own) as chunks:
-                answers = [chunk.answers for chunk in chunks if chunk.answers is not None]
+            answers: list[Any] = []
+            with (
+                self.device.stream([inputs], mask, readout=own) as chunks,
+                progress("Running free", len(inputs) + steps - 1) as advance,
+            ):
+                for chunk in chunks:
+                    answers.append(chunk.answers)
+                    advance(len(chunk.states))
             return np.clip(np.vstack(answers)[-steps:], low, high)
         return super().run_free(readout, history, embedding, steps, warm_up)
 

@@ -104,7 +104,7 @@ class AbsentBoard:
         check.admit_with_pauses(samples.corners(self._mask), 0)
 
     def shortest_period_s(self, readout: Readout, class_scores: Floats) -> float:
-        """Between two samples. The counts of cycles were measured in the emulator, and rounded up."""
+        """Between two samples. The cycles were counted in the emulator, and rounded up."""
         assert readout.samples
         board, registers, (rows, nodes) = self._plan.board, self._plan.registers, self._mask.shape
         outputs, channels = len(readout.weights), len(readout.samples.low)
