@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from mgrc_hw.errors import BadInput
+from mgrc_hw.pico.uf2 import pico_uf2
 from sim.converters import AD5541A, AD7476A
 from sim.mcu import rig
 from sim.mcu.rig import Rig, VirtualBoard, parse_fault
@@ -133,7 +134,10 @@ def serve(
     await_host: str | None = None,
     events: str | None = None,
 ) -> Iterator[Path]:
-    """Yield the bench file. `noise_codes` is rms at the ADC."""
+    """Yield the bench file. `noise_codes` is rms at the ADC.
+
+    `firmware` is a UF2, by default the one that the package carries, which needs no compiler.
+    """
     if sensors and not sensor_rate_hz:
         raise BadInput(f"Say how many rows of {sensors} pass in a second: add sensor_rate_hz=RATE.")
     given: dict[str, tuple[Any, float, float]] = {
@@ -145,6 +149,9 @@ def serve(
         "await_host": (await_host, 0, 1),
     }
     options = {name: number(name, *value) for name, value in given.items() if value[0] is not None}
+    if not firmware:
+        firmware = str(folder / "shipped.uf2")
+        Path(firmware).write_bytes(pico_uf2())
     with virtual_board(
         folder, fault, firmware, node, celsius, node_gain, sensors, events, **options
     ) as board:

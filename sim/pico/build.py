@@ -13,7 +13,7 @@ from sim.mcu.build import FIRMWARE, build
 
 HARNESS = Path(__file__).parent / "harness"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mgrc_hw"
-PACKAGES = "make cmake ninja-build gcc-arm-none-eabi libnewlib-arm-none-eabi nodejs npm"
+PACKAGES = "make cmake ninja-build gcc-arm-none-eabi libnewlib-arm-none-eabi"
 
 
 @cache
@@ -42,6 +42,6 @@ def node_modules() -> Path:
             for name in ("package.json", "package-lock.json"):
                 shutil.copy(HARNESS / name, folder)
             command = ["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
-            build(command, folder, folder / "npm.lock", "node npm", PACKAGES)
+            build(command, folder, folder / "npm.lock", "node npm", "nodejs npm")
             (folder / "installed").touch()
     return folder / "node_modules"

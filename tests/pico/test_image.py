@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,9 @@ from hypothesis import strategies as st
 import mgrc_hw as mg
 from mgrc_hw.pico.uf2 import FLASH_ADDRESS, MODEL_ADDRESS, image, pico_uf2, uf2
 from sim.mcu.build import FIRMWARE
-from sim.pico.build import build_firmware
+from sim.pico.build import build_firmware, node_modules
+
+IDENTIFY = "import mgrc_hw\nwith mgrc_hw.open_bench() as pico: print(pico.info.identity)"
 
 
 def flash(file):
@@ -40,6 +44,14 @@ def test_the_command_writes_a_file_that_boots_and_answers(mgrc, start_pico):
         assert device.info.identity.startswith("RP2040")
     assert "already exists" in mgrc("firmware").stderr
     assert mgrc("firmware", "--out", "pico.hex").status == 2
+
+
+def test_the_virtual_pico_needs_no_compiler(toolchain, tmp_path, monkeypatch):
+    node_modules()
+    (tmp_path / "node").symlink_to(shutil.which("node"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    command = [sys.executable, "-m", "sim", "pico", "--", sys.executable, "-c", IDENTIFY]
+    assert subprocess.check_output(command, cwd=FIRMWARE.parent).startswith(b"RP2040")
 
 
 def test_the_notices_name_all_the_code_in_the_image():
