@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 import os
+import re
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 COMMANDS: dict[str, Callable[..., Any]] = {}
-_COUNTS = {
+COUNTS = {
     **dict.fromkeys(("seed", "data_seed", "mask_seed"), (0, 2**32 - 1)),
     **dict.fromkeys(("jobs", "trials", "epochs", "readings"), (1, 10_000)),
     "confirm": (1, 100),
@@ -41,9 +42,9 @@ def noted(function: Function) -> Function:
 
     @functools.wraps(function)
     def called(*arguments: Any, **keywords: Any) -> Any:
-        for name in keywords.keys() & _COUNTS.keys():
+        for name in keywords.keys() & COUNTS.keys():
             if keywords[name] is not None:
-                keywords[name] = whole(name, keywords[name], *_COUNTS[name])
+                keywords[name] = _count(name, keywords[name], function.__name__)
         given = [*map(_brief, arguments), *(f"{k}={_brief(v)}" for k, v in keywords.items())]
         line = on_command_line.get() or f"mgrc_hw.{function.__name__}({', '.join(given)})"
         parameters = inspect.signature(function).parameters
@@ -57,6 +58,17 @@ def noted(function: Function) -> Function:
             _call.reset(token)
 
     return cast(Function, called)
+
+
+def _count(name: str, value: Any, command: str) -> int:
+    several = isinstance(value, list | tuple | range) or re.search(r"\d *[-,:]", str(value))
+    if name.endswith("seed") and several:
+        repeat = "" if command == "run" else "the run command with "
+        raise BadInput(
+            f"{option(name)} takes one seed, not {value!r}. For a score over several, use "
+            f"{repeat}{option('seeds', '0-9')}."
+        )
+    return whole(name, value, *COUNTS[name])
 
 
 def finished(

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from mgrc_hw import __version__, api  # noqa: F401
-from mgrc_hw.calls import COMMANDS
+from mgrc_hw.calls import COMMANDS, COUNTS
 from mgrc_hw.cli.options import DATA_FLAGS, FLAGS, TASK_FLAGS, Flag
 from mgrc_hw.errors import BadInput, MgrcError, on_command_line
 
@@ -121,7 +121,7 @@ def _parameter(name: str, flag: Flag, own: Parameter | None, placed: bool) -> Pa
     """Every option is parsed as a list, so that one that is given twice cannot pass unseen."""
     default = own.default if own else None
     shown = f"{flag.help[:-1]} [{default}]." if type(default) is int and default else flag.help
-    kind: Any = list[str if flag.kind is dict else flag.kind] | None  # type: ignore[misc]
+    kind: Any = list[str if flag.kind in (dict, int, float) else flag.kind] | None  # type: ignore[misc]
     info = typer.Option("--" + name.replace("_", "-"), help=shown, metavar=flag.metavar)
     if placed:
         kind = kind if flag.repeatable else flag.kind | None
@@ -143,7 +143,15 @@ def _value(name: str, flag: Flag, given: Any) -> Any:
         return {key: _once(f"{spelled} {key}", each) for key, each in values.items()}
     if flag.repeatable:
         return given if given[1:] or flag.metavar == "COL" else given[0]
-    return given if flag.kind is bool else _once(spelled, given)
+    value = given if flag.kind is bool else _once(spelled, given)
+    # Typer would read 0-9 as -9. Counts go on as text, to be checked as they are from Python.
+    if flag.kind in (int, float) and name not in COUNTS:
+        try:
+            return flag.kind(value)
+        except ValueError:
+            wanted = "one whole number" if flag.kind is int else "one number, such as 0.5"
+            raise BadInput(f"{spelled} takes {wanted}, not {value!r}.") from None
+    return value
 
 
 def _once(spelled: str, values: list[Any]) -> Any:

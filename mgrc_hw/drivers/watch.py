@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from mgrc_hw.analysis.activity import LEAST_SLOTS, WINDOW, Activity, answers
-from mgrc_hw.device import Chunk, Device, Event, Floats
+from mgrc_hw.device import Chunk, Device, Event, Floats, Settings
 from mgrc_hw.drivers.calibrated import CalibratedDevice
 from mgrc_hw.drivers.probes import (
     STUCK_SHARE,
@@ -25,7 +26,7 @@ from mgrc_hw.errors import BadReadings
 MAX_CLIPPED_SHARE, MAX_LATCHED_SHARE = 0.01, 0.5
 FEWEST_NODES_TO_LATCH = 8
 """With fewer, equal codes could be chance."""
-DEAD = "The node is latched, unpowered or disconnected"
+AT_ZERO = {"eta": "the node gives no output", "gamma": "no input reaches the node"}
 SAMPLED_SLOTS = 100_000
 LIVE_BLOCKS, LIVE_STEPS = 8, 1000
 """How often an endless stream is judged, in blocks of `Activity`, and what its shares are of."""
@@ -48,6 +49,11 @@ class Watch:
         self._activity = Activity(mask.shape[1], oscillates=info.plant != "shaker")
         self._steps = self._latched = self._clipped = self._readings = 0
         self._previous = np.empty((0, 0))
+
+    @cached_property
+    def _settings(self) -> Settings:
+        """Asked for once, and never while the stream runs."""
+        return self._device.configure()
 
     def prepare(self) -> None:
         """Probe a real rig, once for each slot length and calibration."""
@@ -98,19 +104,19 @@ class Watch:
                 f"{100 * self._clipped / self._readings:.3g}% of the readings were"
             )
         # A healthy node goes on answering what is in its delay line for a few rounds.
-        if silence := activity.silence(4 * self._device.configure().get("delay", 0)):
+        if silence := activity.silence(4 * self._settings.get("delay", 0)):
             start, stop = silence
             until = f" to step {stop - 1:,}" if stop < self._steps else " on"
-            raise _latched(f"The reading did not answer the drive from step {start:,}{until}.")
+            raise self._still(f"The reading did not answer the drive from step {start:,}{until}.")
         moves = _moves(self._inputs[: self._steps]).sum() if self._latched else 0
         if self._latched > MAX_LATCHED_SHARE * moves:
-            raise _latched(
+            raise self._still(
                 f"From step 0 on, the reading stood still through {self._latched / moves:.0%} of "
                 "the steps in which the input moved.",
                 faint=True,
             )
         if activity.only_noise:
-            raise _latched("From step 0 on, the reading is only noise.", faint=True)
+            raise self._still("From step 0 on, the reading is only noise.", faint=True)
 
     def _listen(self, rig: CalibratedDevice) -> Hearing:
         drive, usual = rig.configure().drive, self._inputs.mean(axis=0) @ self._mask.mean(axis=1)
@@ -119,9 +125,22 @@ class Watch:
     def _unheard(self, hearing: Hearing, step: int) -> BadReadings:
         if hearing.played.clipped > len(hearing.played.states) / 2:
             return self._clipping(f"From step {step:,} on, even a gentle test drive's readings are")
-        return _latched(
+        return self._still(
             f"The reading did not answer the drive from step {step:,} on, nor a test drive."
         )
+
+    def _still(self, what: str, faint: bool = False) -> BadReadings:
+        """The rig is blamed only where the settings do not explain it. A simulator has no cable."""
+        settings = self._settings
+        gains = [name for name in AT_ZERO if name in settings]
+        small = f", or {' or '.join(gains) or 'the input'} is too small for the converters"
+        if zero := next((name for name in gains if settings[name] == 0), None):
+            why = f"{zero} is 0, so {AT_ZERO[zero]}. Set {zero} above 0."
+        elif self._device.info.simulated:
+            why = f"The simulated node is latched{small}. Try other settings."
+        else:
+            why = f"The node is latched, unpowered or disconnected{small * faint}. Run mgrc check."
+        return BadReadings(f"{what} {why}", "latched")
 
     def _clipping(self, what: str) -> BadReadings:
         knobs = [name for name in ("gamma", "eta", "bias") if self._device.info.knob(name)]
@@ -243,7 +262,7 @@ class LiveWatch(Watch):
 
     def __init__(self, device: Device, inputs: Floats, mask: Floats) -> None:
         super().__init__(device, inputs, mask)
-        self._settling = 4 * device.configure().get("delay", 0)
+        self._settling = 4 * self._settings.get("delay", 0)
         self._unjudged, self._forgotten, self._excess = np.empty((2, 0)), 0, 0.0
 
     def follow(self, inputs: Floats, chunk: Chunk) -> None:
@@ -265,7 +284,7 @@ class LiveWatch(Watch):
             activity.finish()
             if silence := activity.silence(self._settling):
                 step = self._forgotten + silence[0]
-                raise _latched(f"The reading did not answer the drive from step {step:,} on.")
+                raise self._still(f"The reading did not answer the drive from step {step:,} on.")
             self._forgotten += activity.forget(REMEMBERED_BLOCKS)
 
 
@@ -275,11 +294,6 @@ def _no_electrode(when: str) -> BadReadings:
         "gamma is too small for it. Run mgrc check.",
         "latched",
     )
-
-
-def _latched(what: str, faint: bool = False) -> BadReadings:
-    also = ", or gamma is too small for the converters" if faint else ""
-    return BadReadings(f"{what} {DEAD}{also}. Run mgrc check.", "latched")
 
 
 def latched_steps(states: Floats, inputs: Floats) -> int:

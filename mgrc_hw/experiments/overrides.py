@@ -1,9 +1,10 @@
 """Settings: numbers and words, by name."""
 
 import math
+import re
 from collections.abc import Mapping
 
-from mgrc_hw.errors import BadInput
+from mgrc_hw.errors import BadInput, option
 
 Value = float | str
 Overrides = Mapping[str, Value]
@@ -26,5 +27,10 @@ def knob_values(overrides: Overrides) -> dict[str, float]:
 def number(overrides: Overrides, name: str, default: float = math.nan) -> float:
     value = overrides.get(name, default)
     if isinstance(value, str) or not math.isfinite(value):
-        raise BadInput(f"{name} must be a finite number with a decimal point, not {value!r}.")
+        several = re.fullmatch(r"[-\d.e]+([,:][-\w.]+)+|[\d.]+-[\d.]+", str(value))
+        sweep = f" To try several values, use the sweep command with {option('over')}."
+        raise BadInput(
+            f"{name} must be a finite number with a decimal point, not {value!r}."
+            + sweep * bool(several)
+        )
     return value
