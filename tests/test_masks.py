@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mgrc_hw import make_mask
+from mgrc_hw import acquire, make_mask
 from mgrc_hw.errors import BadInput
 from mgrc_hw.masks import MASK_KINDS
 
@@ -35,3 +35,8 @@ def test_m_sequences_have_the_two_valued_correlation():
 def test_bad_masks_are_refused(arguments, cause):
     with pytest.raises(BadInput, match=cause):
         make_mask(*arguments)
+
+
+def test_a_count_of_nodes_in_place_of_the_mask_is_not_played_as_a_gain(sim):
+    with pytest.raises(BadInput, match=r"make_mask\(10\)"):
+        acquire(sim, np.linspace(0, 1, 50), 10)

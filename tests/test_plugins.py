@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mgrc_hw import RidgeReadout, load_model, open_bench, plugins, save_model, sweep, tune
-from mgrc_hw.errors import BadInput
+from mgrc_hw.errors import BadInput, import_extra
 
 WITHOUT_A_KNOB = """
 from dataclasses import replace
@@ -120,3 +120,8 @@ def test_a_plugins_estimator_and_frozen_dataclass_come_back(install_plugin, monk
     monkeypatch.setattr("sys.path", sys.path[1:])
     with pytest.raises(BadInput, match=r"needs mean.*Install the plug-in"):
         load_model("m.npz")
+
+
+def test_a_missing_extra_can_be_installed_without_a_checkout():
+    with pytest.raises(BadInput, match=r'pip install "mgrc_hw\[cnn\]"'):
+        import_extra("no_such_library", "cnn")

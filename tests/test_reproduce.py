@@ -4,8 +4,11 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.package.reader import ROOT, Reader
+
+pytestmark = [pytest.mark.slow, pytest.mark.figures]
 
 
 def reproduced(mgrc, paper):

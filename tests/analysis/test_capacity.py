@@ -79,6 +79,7 @@ def test_a_bench_is_characterised(mgrc):
     assert chaotic["total_capacity"] < 1
 
 
+@pytest.mark.figures
 def test_a_file_is_characterised_unless_its_input_is_correlated(mgrc):
     u = np.random.default_rng(0).uniform(0, 0.5, 2000)
     for name, inputs in (("noise.csv", u), ("held.csv", np.repeat(u[:500], 4))):

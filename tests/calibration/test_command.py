@@ -28,6 +28,7 @@ def save(table, header):
     return "scope.csv"
 
 
+@pytest.mark.figures
 def test_fits_a_file_in_its_own_units(mgrc, record):
     table = np.column_stack([record * [1e3, 1, 1e3], record[:, 0]])[:, [0, 2, 3, 1]]
     path = save(table, "Time (ms),<b>node</b> (mV),spare,drive (V)")
@@ -115,3 +116,8 @@ def test_the_map_script_calibrates_and_sweeps(capsys, monkeypatch):
     runpy.run_path(str(SCRIPTS / "eta_gamma_map.py"), run_name="__main__")
     assert "Calibration of sim-12bit" in capsys.readouterr().out
     assert "<img" in Path("map/report.html").read_text(encoding="utf-8")
+
+
+def test_a_record_that_determines_no_delay_is_not_said_to_show_the_kind_of_feedback(mgrc, lab_data):
+    said = mgrc("calibrate", "--data", lab_data / "labfiles/picoscope_2ch.csv").stdout
+    assert "The feedback is undetermined" in said

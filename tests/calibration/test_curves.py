@@ -119,6 +119,7 @@ def test_a_table_in_the_bench_file_gives_eta_its_meaning(stating):
     assert record.correction.eta_factor == pytest.approx(1.03, rel=2e-3)
 
 
+@pytest.mark.figures
 def test_a_record_that_falls_short_of_the_drive_says_so(really, mgrc, edited_bench):
     really(CURVES["table"])
     tanh = WIDER | {"[limits]": '[node]\nkind = "tanh"\n[limits]'}

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from scipy.ndimage import gaussian_filter1d
 
 import mgrc_hw as mg
 from mgrc_hw import read_signal
@@ -63,6 +64,7 @@ def test_a_signal_that_is_already_read_is_judged_like_its_file(write):
     assert from_signal.summary() == from_file.summary()
 
 
+@pytest.mark.figures
 def test_the_report_draws_each_file_and_keeps_names_as_text(mgrc, write, beam_record):
     files = write("a.csv", **{"<b>$x$": beam_record("chaotic")}), write("b.csv", x=0 * DRIVE)
     report = mgrc("chaos", *files, "--out", "out", "--json").json["report"]
@@ -151,3 +153,13 @@ def test_labelled_arrays_train_the_network_as_their_files_do():
     for wrong in ({"periodic": tones[0]}, {"periodic": []}, tones):
         with pytest.raises(BadInput, match="lists of records"):
             mg.train_cnn(wrong)
+
+
+@pytest.mark.parametrize("drift_codes", [0, 70])
+def test_a_quiet_channel_on_a_coarse_converter_is_not_chaotic(mgrc, drift_codes):
+    noise = gaussian_filter1d(np.random.default_rng(0).normal(size=20_000), 5)
+    codes = np.round(0.3 + np.linspace(0, drift_codes, 20_000) + 0.35 * noise / noise.std())
+    np.savetxt("scope.csv", 0.004 * codes)
+    (record,) = mgrc("chaos", "scope.csv", "--out", "report", "--json").json["records"]
+    assert record["verdict"] == "noise"
+    assert "flickers" in record["reason"]

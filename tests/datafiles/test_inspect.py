@@ -58,3 +58,8 @@ def test_a_session_while_it_is_written_and_as_a_kill_leaves_it(mgrc, recording, 
     assert found["last"] == recording.states[14].tolist()
     assert "Interrupted: 15 of 40" in mgrc("inspect", "killed.db").stdout
     assert open_session(path).complete
+
+
+def test_a_runs_folder_can_be_inspected(mgrc, sim):
+    acquire(sim, np.zeros(9), make_mask(5), session="run/session.db")
+    assert mgrc("inspect", "run", "--json").json["samples"] == 9

@@ -1,5 +1,7 @@
 """Tables as people, scripts and spreadsheets lay them out. Every file holds the same record."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from openpyxl import Workbook
@@ -135,3 +137,9 @@ def test_a_last_line_cut_short_is_left_out(read, last):
 @pytest.mark.parametrize("last", ["0.06,1,2", "0.06,,2.5", "0.06,1,nan", "0.06,1\n"])
 def test_a_last_line_that_may_be_whole_is_kept(read, last):
     assert len(read("t,a,b\n" + rows("{s},{a},{b}") + last).values) == 31
+
+
+def test_a_bare_column_name_is_not_taken_letter_by_letter():
+    Path("a.csv").write_text("x,y,xy\n0.5,2,7\n0.1,4,8\n0.3,3,6\n")
+    signal = read_signal("a.csv")
+    assert signal.select("xy").tolist() == signal.on_grid("xy").tolist() == [[7], [8], [6]]

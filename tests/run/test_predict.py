@@ -124,3 +124,30 @@ def test_a_readout_of_measured_states_needs_no_bench(mgrc, write_table, henon):
     assert mgrc("run", "regress", "--data", "d.csv", *columns, "--out", "trained").status == 0
     result = mgrc("predict", "trained", "--data", "d.csv", "--json").json
     assert result["metrics"]["nrmse"] < 1e-6
+
+
+@pytest.mark.parametrize("layout", ["long", "wide"])
+def test_predictions_call_each_case_what_its_file_does(mgrc, layout):
+    rng = np.random.default_rng(0)
+    ids = [str(n) for n in rng.permutation(30)]
+    lines = ["trial,label," + ("x" if layout == "long" else ",".join(f"x{n}" for n in range(20)))]
+    for name in ids:
+        odd = int(name) % 2
+        head, values = f"{name},{'ab'[odd]},", (odd + rng.normal(0, 0.05, 20)).astype(str)
+        lines += [head + v for v in values] if layout == "long" else [head + ",".join(values)]
+    Path("cases.csv").write_text("\n".join(lines) + "\n")
+    trained = mgrc("run", "classify", "--data", "cases.csv", "--set", "nodes=10", "--out", "run")
+    assert trained.status == 0, trained.stderr
+    table = Path(mgrc("predict", "run", "--data", "cases.csv", "--json").json["predictions"])
+    rows = csv.DictReader(table.read_text("utf-8-sig").splitlines())
+    assert [(r["case"], r["decision"]) for r in rows] == [(n, "ab"[int(n) % 2]) for n in ids]
+
+
+def test_predictions_number_the_cases_of_a_ts_file(mgrc):
+    steps = np.arange(12)
+    cases = [f"{','.join(map(str, np.sin((1 + n % 2) * steps + n)))}:{n % 2}" for n in range(10)]
+    Path("cases.ts").write_text("\n".join(["@classLabel true 0 1", "@data", *cases]))
+    mgrc("run", "classify", "--data", "cases.ts", "--set", "nodes=10", "--out", "run")
+    table = Path(mgrc("predict", "run", "--data", "cases.ts", "--json").json["predictions"])
+    numbers = [line.partition(",")[0] for line in table.read_text().splitlines()[1:]]
+    assert numbers == [str(n) for n in range(1, 11)]

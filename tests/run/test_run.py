@@ -16,6 +16,7 @@ SMALL = ("--set", "nodes=50", "--json")
 SHORT = ("run", "narma10", "--train", 500, "--test", 200, "--no-report", *SMALL)
 
 
+@pytest.mark.figures
 def test_waveforms3_beats_the_paper_and_leaves_a_whole_folder(mgrc):
     result = mgrc("run", "waveforms3", "--json", "--out", "out").json
     assert result["metrics"]["nrmse"] <= 0.05
@@ -114,6 +115,7 @@ def test_regress_on_the_bench_and_on_states_measured_elsewhere(mgrc, write_table
     assert measured["session"] is None
 
 
+@pytest.mark.figures
 def test_classify_and_users_text_stays_text(mgrc, write_cases):
     data = write_cases("cases.csv", 0, labels=("<script>[/b]", r"$\bad{$"))
     result = mgrc("run", "classify", "--data", data, *SMALL).json

@@ -1,23 +1,29 @@
 import csv
+import shlex
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.colors import Normalize
 
 import mgrc_hw as mg
 from mgrc_hw import make_task
 from mgrc_hw.drivers.backends.sim import Simulator
 from mgrc_hw.errors import BadInput, InstrumentFault
 from mgrc_hw.learning.bench import Bench
+from mgrc_hw.reports.figures import new_figure, styled
+from mgrc_hw.reports.search_figures import heat_map
 from mgrc_hw.search.space import parse_axes
 from mgrc_hw.search.subject import Subject
 from mgrc_hw.search.tune import FINAL_STREAMS
 from tests.search.small import HERE, SMALL
 
 
+@pytest.mark.figures
 def test_the_default_map_is_eta_by_gamma_and_its_best_point_repeats_in_mgrc_run(mgrc):
     sweep = mgrc("sweep", *SMALL, *HERE, "--bench", "sim-12bit", "--json").json
     best, points = sweep["best"], sweep["points"]
@@ -102,6 +108,7 @@ def test_the_bifurcation_diagram_follows_the_fixed_point_into_chaos(mgrc):
     assert chaos["lyapunov_conditional"] < 0
 
 
+@pytest.mark.figures
 def test_a_task_map_can_carry_the_exponents(mgrc):
     over = ("--over", "eta=0.5,30", "--over", "gamma=0.1,0.2", "--dynamics")
     sweep = mgrc("sweep", *SMALL, *HERE, *over, "--json").json
@@ -160,3 +167,23 @@ def test_any_axis_is_refused_or_gives_finite_distinct_values(spec):
     values = axis.values or axis.range.spaced(axis.count or 5)
     assert len(set(values)) == len(values)
     assert all(isinstance(value, str) or np.isfinite(value) for value in values)
+
+
+def test_a_sweeps_advice_can_be_pasted_from_a_path_with_spaces(mgrc):
+    task = ["narma10", "--train", "200", "--test", "50", "--set", "nodes=10"]
+    said = mgrc("sweep", *task, "--over", "eta=0.5,0.9", "--jobs", 1, "--out", "my map").stdout
+    advice = shlex.split(said.partition("To run with it:")[2].splitlines()[0])
+    assert mgrc("run", *task, *advice).status == 0
+    np.savetxt("new.csv", np.random.default_rng(0).uniform(0, 0.5, 300))
+    assert mgrc("predict", "my map", "--data", "new.csv").status == 0
+
+
+def test_a_heat_maps_labels_do_not_run_into_each_other():
+    grid = {"eta": np.linspace(0.5, 1.5, 12).tolist(), "gamma": [0.001, 1.0]}
+    with styled():
+        figure = new_figure(4.8, 7.5)
+        axes = figure.subplots()
+        heat_map(axes, grid, np.arange(24.0), "error", "viridis", Normalize())
+        figure.draw_without_rendering()
+        boxes = [label.get_window_extent() for label in axes.get_xticklabels()]
+    assert min(b.x0 - a.x1 for a, b in pairwise(boxes)) > boxes[0].width / 5
