@@ -11,18 +11,23 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.io import loadmat
 
 from mgrc_hw import load_model, load_result, load_run, open_bench, open_session
 from mgrc_hw.storage import calibrations
 from mgrc_hw.storage.settings_file import chosen_settings
 
 STORED = Path(__file__).parent / "stored"
-FOLDERS = {"0.1.0": STORED / "0.1.0/runs", "0.2.0": STORED / "0.2.0"}
+FOLDERS = {"0.1.0": STORED / "0.1.0/runs", "0.2.0": STORED / "0.2.0", "0.3.0": STORED / "0.3.0"}
+SINCE_0_2 = list(FOLDERS)[1:]
 EXPECTED = {name: json.loads((at / "expected.json").read_text()) for name, at in FOLDERS.items()}
-ESTIMATORS = json.loads((STORED / "0.2.0/estimators/expected.json").read_text())
+ESTIMATORS = {
+    r: json.loads((STORED / r / "estimators/expected.json").read_text()) for r in SINCE_0_2
+}
 
 
 @pytest.fixture
@@ -43,7 +48,7 @@ def unpack(release):
 )
 def test_a_run_folder_predicts_as_it_did(mgrc, monkeypatch, release, name):
     unpack(release)
-    if name == "calibrated":
+    if name in ("calibrated", "trained"):
         monkeypatch.setenv("MGRC_HOME", str(Path("home").resolve()))
     old = EXPECTED[release]["predictions"][name]
     result = mgrc("predict", old["run"], *old["options"].split(), "--out", "new", "--json").json
@@ -55,23 +60,84 @@ def test_a_run_folder_predicts_as_it_did(mgrc, monkeypatch, release, name):
         pd.testing.assert_frame_equal(now.iloc[:, first:], then.iloc[:, first:], rtol=1e-6)
 
 
+@pytest.mark.parametrize("release", SINCE_0_2)
 @pytest.mark.parametrize(("command", "key"), [("sweep", "points"), ("tune", "trials")])
-def test_an_interrupted_search_ends_as_the_unbroken_one_did(mgrc, command, key):
-    unpack("0.2.0")
+def test_an_interrupted_search_ends_as_the_unbroken_one_did(mgrc, release, command, key):
+    unpack(release)
     folder = f"interrupted-{command}"
-    resumed = mgrc(*EXPECTED["0.2.0"]["commands"][folder].split(), "--out", folder, "--json").json
+    resumed = mgrc(*EXPECTED[release]["commands"][folder].split(), "--out", folder, "--json").json
     unbroken = json.loads(Path(command, "result.json").read_text())
     now, then = ([point["validation_nrmse"] for point in r[key]] for r in (resumed, unbroken))
     assert now == pytest.approx(then, rel=1e-4)
     assert resumed["best"]["settings"] == pytest.approx(unbroken["best"]["settings"])
 
 
-def test_tuned_settings_give_their_score_again(mgrc):
-    unpack("0.2.0")
-    task = EXPECTED["0.2.0"]["commands"]["regress"].split("--bench")[0].split()
+def test_interrupted_seeds_end_as_the_unbroken_ones_did(mgrc):
+    unpack("0.3.0")
+    command = EXPECTED["0.3.0"]["commands"]["seeds"].split()
+    assert mgrc(*command, "--out", "interrupted-seeds").status == 0
+    now, then = (load_result(folder).to_frame() for folder in ("interrupted-seeds", "seeds"))
+    pd.testing.assert_frame_equal(now[then.columns], then, rtol=1e-6)
+
+
+@pytest.mark.parametrize("release", SINCE_0_2)
+def test_tuned_settings_give_their_score_again(mgrc, release):
+    unpack(release)
+    task = EXPECTED[release]["commands"]["regress"].split("--bench")[0].split()
     best = json.loads(Path("tune/result.json").read_text())["best"]
-    metrics = mgrc(*task, "--settings", "settings.toml", "--json").json["metrics"]
+    metrics = mgrc(*task, "--settings", "tune/settings.toml", "--json").json["metrics"]
     assert metrics["nrmse"] == pytest.approx(best["metrics"]["nrmse"], rel=1e-4)
+
+
+def test_a_trained_drive_plays_again_on_the_curve_that_was_measured(mgrc, monkeypatch):
+    unpack("0.3.0")
+    monkeypatch.setenv("MGRC_HOME", str(Path("home").resolve()))
+    then, task = load_run("trained"), EXPECTED["0.3.0"]["commands"]["trained"].split("--set")[0]
+    now = mgrc(*task.split(), "--settings", "trained/settings.toml", "--json").json
+    assert now["provenance"]["calibration"] == then.provenance.calibration
+    assert np.array_equal(open_session(now["session"]).node_bias, then.recording.node_bias)
+    # The noise is another draw, and the random mask scores four times as much.
+    assert now["metrics"]["nrmse"] == pytest.approx(then.metrics.nrmse, rel=0.05)
+    record, true = calibrations.load(next(Path("home").rglob("*.json"))), pd.read_csv("curve.csv")
+    inputs, outputs = 2 * np.array([record.node.inputs, record.node.outputs])
+    known = np.abs(inputs) < 2
+    assert known.sum() > 10
+    assert outputs[known] == pytest.approx(np.interp(inputs[known], *true.T.values), abs=0.05)
+
+
+def exported(path):
+    """An export's states and metadata, as a user's own program would read them."""
+    if path.suffix == ".csv":
+        table = pd.read_csv(path).filter(regex=r"^x\d")
+        return table.to_numpy(), json.loads(Path(f"{path}.json").read_text())
+    if path.suffix == ".nc":
+        with h5py.File(path) as file:
+            return file["states"][:], json.loads(file.attrs["metadata"])
+    arrays = (
+        loadmat(path) if path.suffix == ".mat" else dict(np.load(io.BytesIO(path.read_bytes())))
+    )
+    return arrays["states"], json.loads(arrays["metadata"].item())
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mat", ".csv", ".nc"])
+def test_an_export_still_holds_all_that_it_held(mgrc, suffix):
+    unpack("0.3.0")
+    assert mgrc("export", "trained", f"again{suffix}").status == 0
+    states, said = exported(Path(f"exports/trained{suffix}"))
+    new_states, says = exported(Path(f"again{suffix}"))
+    assert np.array_equal(states, open_session("trained/session.db").states)
+    assert np.array_equal(states, new_states)
+    assert said.keys() <= says.keys()
+    assert said["settings"] == says["settings"]
+
+
+def test_a_result_keeps_the_arrays_behind_its_score_and_its_figures():
+    unpack("0.3.0")
+    run = load_run("trained")
+    error = np.sqrt(np.mean((run.predictions - run.targets) ** 2))
+    assert error == pytest.approx(run.metrics.rmse)
+    for name in ("trained", "calibrate", "chaos", "seeds", "sweep", "tune"):
+        assert load_result(name).figures()
 
 
 @pytest.mark.parametrize("release", FOLDERS)
@@ -86,12 +152,14 @@ def test_every_session_exports_whole(mgrc, release):
             assert new["states"].tobytes() == b"".join(states for (states,) in chunks)
 
 
-@pytest.mark.parametrize("name", ESTIMATORS["answers"])
-def test_a_bare_estimator_answers_as_it_did(name):
-    model, expected = load_model(STORED / f"0.2.0/estimators/{name}.npz"), ESTIMATORS["answers"]
-    answers = (getattr(model, "predict", None) or model.transform)(ESTIMATORS["inputs"])
+@pytest.mark.parametrize(
+    ("release", "name"), [(r, name) for r in ESTIMATORS for name in ESTIMATORS[r]["answers"]]
+)
+def test_a_bare_estimator_answers_as_it_did(release, name):
+    model, old = load_model(STORED / release / f"estimators/{name}.npz"), ESTIMATORS[release]
+    answers = (getattr(model, "predict", None) or model.transform)(old["inputs"])
     assert type(model).__name__ == name
-    assert answers == pytest.approx(np.array(expected[name]), abs=1e-8)
+    assert answers == pytest.approx(np.array(old["answers"][name]), abs=1e-8)
 
 
 @pytest.mark.parametrize(
