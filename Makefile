@@ -1,4 +1,4 @@
-# `make demo` and `make test` each set up all that they need.
+# Each target sets up all that it needs. CONTRIBUTING.md says what `quick` leaves out.
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -13,15 +13,23 @@ TEST_PACKAGES := gcc g++ libc6-dev pkg-config gcc-avr avr-libc binutils-avr avrd
 	libelf-dev ngspice python3-dev cmake ninja-build gcc-arm-none-eabi libnewlib-arm-none-eabi \
 	$(if $(shell command -v npm),,nodejs npm)
 
-.PHONY: docs demo test lint system-packages
+# One BLAS thread each, because the tests already use every core.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 8 --dist worksteal
+
+# Some containers set this, and then every process that a test starts compiles the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: docs demo quick test lint system-packages
 
 demo: $(VENV)/.installed
-	$(BIN)/mgrc run waveforms3-hard --bench sim
+	$(BIN)/mgrc run narma10 --bench sim-12bit --set mask=trained
 
-# One BLAS thread each, because the tests already use every core.
+quick: lint
+	$(PYTEST) -m "not emulator and not slow"
+
 test: system-packages lint docs
 	$(BIN)/python -c 'from sim.pico import build; build.build_firmware(); build.node_modules()'
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 8 --dist worksteal
+	$(PYTEST) --figures each-kind
 	bash tests/package/check_install.sh wheel $(PYTHON)
 
 lint: $(VENV)/.installed-dev
@@ -45,8 +53,9 @@ $(BIN)/pip:
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
 	$(PYTHON) -m venv $(VENV)
 
+# Compiling every module of every library would take longer than the demo.
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q --no-compile -e .
 	touch $@
 
 $(VENV)/.installed-docs: pyproject.toml | $(BIN)/pip

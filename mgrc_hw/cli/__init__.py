@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Searching the libraries' objects for cycles, as they load and at exit, takes a second.
         gc.set_threshold(10_000)
         atexit.register(gc.freeze)
-    app = application()
+    app = application(*(arguments or sys.argv[1:])[:1])
     if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows log file cannot hold every name.
         sys.stdout.reconfigure(errors="backslashreplace")
     context = copy_context()
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     context.run(app, arguments, prog_name="mgrc", windows_expand_args=sys.argv[1:2] == ["chaos"])
 
 
-def application() -> typer.Typer:
+def application(wanted: str = "") -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -44,9 +44,10 @@ def application() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_root)
-    for name, function in sorted(COMMANDS.items()):
-        name = name.removeprefix("judge_").replace("_", "-")
-        app.command(name)(_as_command(name, function))
+    named = {n.removeprefix("judge_").replace("_", "-"): f for n, f in sorted(COMMANDS.items())}
+    # Building every command's parser takes longer than a small run.
+    for name in [wanted] if wanted in named else named:
+        app.command(name)(_as_command(name, named[name]))
     return app
 
 
