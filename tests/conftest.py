@@ -1,4 +1,3 @@
-import inspect
 import json
 import os
 import shutil
@@ -14,8 +13,8 @@ import pytest
 
 from mgrc_hw import open_bench
 from mgrc_hw.bench import locate
-from mgrc_hw.reports import page
 
+pytest_plugins = ["tests.speed"]
 pytest.register_assert_rewrite("mgrc_hw.drivers.contract")
 hypothesis.settings.register_profile(
     "seeded",
@@ -34,66 +33,8 @@ os.environ.pop("MGRC_CALIBRATION", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-EMULATED_FOLDERS = {"daq", "mcu", "pico", "visa", "windows"}
-
-
 def pytest_addoption(parser):
-    parser.addoption(
-        "--figures",
-        choices=("marked", "each-kind", "all"),
-        default="marked",
-        help="which of the reports' figures to draw: those of tests marked `figures`, "
-        "also the first of each kind, or all",
-    )
     parser.addoption("--bench", help="also run the Device contract on the rig in this bench file")
-
-
-def reaches_into_sim(thing, seen):
-    """Whether this is from sim/, or is a function of the tests that names such a thing."""
-    package = getattr(inspect.getmodule(thing), "__name__", "").partition(".")[0]
-    if package != "tests" or not inspect.isfunction(thing) or thing in seen:
-        return package == "sim"
-    seen.add(thing)
-    codes = [(thing := inspect.unwrap(thing)).__code__]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-    named = (thing.__globals__.get(name) for code in codes for name in code.co_names)
-    return any(reaches_into_sim(each, seen) for each in named)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        fixtures = [found[-1].func for found in item._fixtureinfo.name2fixturedefs.values()]
-        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        used = [inspect.unwrap(item.function), *fixtures, *values]
-        if (
-            item.path.parent.name in EMULATED_FOLDERS
-            or "require_tool" in item.fixturenames
-            or any(reaches_into_sim(thing, set()) for thing in used)
-        ):
-            item.add_marker("emulator")
-
-
-DRAWN = set()
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    """A report's figures take longer than most runs, so those that no test looks at stay blank."""
-    wanted = "all" if item.get_closest_marker("figures") else item.config.getoption("figures")
-    draw = page._picture
-
-    def picture(plot):
-        kind = plot.draw.func  # One for each function under @plot.
-        if wanted == "all" or (wanted == "each-kind" and kind not in DRAWN):
-            DRAWN.add(kind)
-            return draw(plot)
-        return {"png": "", "caption": "", "width": 0}
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(page, "_picture", picture)
-        return (yield)
 
 
 @pytest.fixture(autouse=True)
