@@ -28,6 +28,7 @@ def pytest_addoption(parser):
 
 def reaches_into_sim(thing, seen):
     """Whether this is from sim/, or is a function of the tests that names such a thing."""
+    thing = thing.__func__ if inspect.ismethod(thing) else thing
     package = getattr(inspect.getmodule(thing), "__name__", "").partition(".")[0]
     if package != "tests" or not inspect.isfunction(thing) or thing in seen:
         return package == "sim"
@@ -51,6 +52,8 @@ def pytest_collection_modifyitems(items):
             or any(reaches_into_sim(thing, set()) for thing in used)
         ):
             item.add_marker("emulator")
+        if "lab_data" in item.fixturenames:
+            item.add_marker("slow")
 
 
 def picture(draw, wanted, plot):

@@ -21,6 +21,7 @@ def taps(u, count):
 
 @settings(max_examples=10)
 @given(st.integers(0, 999), st.sampled_from(list(DRAWS)), st.floats(1e-3, 1e3), st.floats(-99, 99))
+@pytest.mark.slow
 def test_noise_holds_nothing_and_a_register_holds_its_taps(seed, draw, scale, offset):
     rng = np.random.default_rng(seed)
     u = DRAWS[draw](rng, 2000) * scale + offset
@@ -67,6 +68,7 @@ def test_repeats_give_the_noise_and_the_washout():
     assert noisy.consistency == pytest.approx(1 / 1.01, abs=0.002)
 
 
+@pytest.mark.slow
 def test_a_bench_is_characterised(mgrc):
     command = ("characterize", "--steps", 3000, "--max-degree", 3, "--set", "nodes=20", "--json")
     ideal, noisy = mgrc(*command).json, mgrc(*command, "--bench", "sim-12bit").json
@@ -80,6 +82,7 @@ def test_a_bench_is_characterised(mgrc):
 
 
 @pytest.mark.figures
+@pytest.mark.slow
 def test_a_file_is_characterised_unless_its_input_is_correlated(mgrc):
     u = np.random.default_rng(0).uniform(0, 0.5, 2000)
     for name, inputs in (("noise.csv", u), ("held.csv", np.repeat(u[:500], 4))):

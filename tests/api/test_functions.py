@@ -50,6 +50,7 @@ CALLS = {
     "report": ("report old --out out/paper", ["old"], {"out": "out/paper"}),
     "reproduce": ("reproduce li --quick", ["li"], {"quick": True}),
 }
+LONG = ("train_cnn", "report", "reproduce")
 NO_FOLDER = ("check", "inspect", "export", "firmware", "runs", "report")
 
 
@@ -72,7 +73,9 @@ def test_every_command_has_a_function_and_a_case_here():
     assert set(COMMANDS) == {*CALLS, "deploy"} <= set(dir(mg))
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in LONG)) for name in CALLS]
+)
 def test_a_commands_json_is_its_functions_result_and_loads_back_whole(mgrc, name, rng):
     line, arguments, keywords = CALLS[name]
     np.savetxt("new.csv", rng.uniform(0, 0.5, 400))
@@ -201,6 +204,7 @@ def test_an_option_that_is_given_twice_is_refused(mgrc, options):
     assert (outcome.status, "more than once" in outcome.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_sweep_uses_workers_from_a_thread_and_an_open_bench_stays_open(sim):
     with ThreadPoolExecutor(1) as thread:
         swept = thread.submit(mg.sweep, "narma10", over="eta=0.5:1:4", bench=sim, jobs=2, **NARMA)

@@ -115,6 +115,7 @@ def test_a_rig_that_changes_after_the_last_step_is_a_fault(
     assert [path.name for path in Path("run").iterdir()] == ["session.db"]
 
 
+@pytest.mark.slow
 def test_a_noisy_rig_repeats_itself_well_enough_over_many_seeds(rng):
     with mg.open_bench("sim-12bit") as device:
         for seed in range(25):

@@ -34,6 +34,7 @@ def streams(monkeypatch):
     return played
 
 
+@pytest.mark.slow
 def test_each_repeat_is_the_run_of_its_seed_and_keeps_no_states():
     benches = ["sim", "sim-12bit"]
     result = mg.run("narma10", bench=benches, seeds="0-2", out="out", **SMALL | {"jobs": 2})
@@ -61,6 +62,7 @@ def test_repeats_that_were_stopped_resume(streams):
     assert resumed.summary == whole.summary
 
 
+@pytest.mark.slow
 def test_folds_share_one_recording_and_noise_stays_at_chance(streams, rng):
     result = mg.run(
         "forecast", inputs=rng.normal(size=1500), folds=4, settings={"nodes": 20}, jobs=1
@@ -78,6 +80,7 @@ def test_each_row_is_tested_once_and_a_gap_keeps_it_from_the_training_rows(count
         assert np.abs(split.train[:, None] - split.test).min() > 50 + horizon
 
 
+@pytest.mark.slow
 def test_a_group_is_never_on_both_sides_and_what_only_it_tells_stays_at_chance(write_table, rng):
     """Each rig has a look of its own and one label, which folds that mix the rigs would learn."""
     rig = np.arange(240) // 3
@@ -107,6 +110,7 @@ def test_any_seeds_are_refused_or_are_distinct_and_few(text):
 
 
 @pytest.mark.parametrize("calibrated", [False, True])
+@pytest.mark.slow
 def test_the_open_loop_lacks_memory_and_the_linear_node_products(rng, calibrated):
     u = rng.uniform(-1, 1, 1500)
     targets = np.column_stack([np.roll(u, 3), u**2])
@@ -164,6 +168,7 @@ def test_runs_are_listed_and_filtered_and_a_damaged_folder_is_skipped(mgrc):
     assert not mg.runs(since="2999-01-01").runs
 
 
+@pytest.mark.slow
 def test_a_manuscript_has_figures_of_a_columns_width_with_their_data(mgrc, write_table, rng):
     u = rng.uniform(-1, 1, 600)
     data = write_table("50%_d.csv", u=u, **{"=a_b&c": np.roll(u, 1), "y": u**2})

@@ -89,6 +89,7 @@ def test_finds_the_curve_from_one_record(shape, kind, family, rng, require_tool)
 @pytest.mark.parametrize(
     ("stated", "kind"), [("tanh", "sin2"), ("sin2", "tanh"), ("tanh", "table")]
 )
+@pytest.mark.slow
 def test_a_bench_that_names_the_wrong_node_runs_on_the_right_one(
     really, stating, stated, kind, rng
 ):
@@ -120,6 +121,7 @@ def test_a_table_in_the_bench_file_gives_eta_its_meaning(stating):
 
 
 @pytest.mark.figures
+@pytest.mark.slow
 def test_a_record_that_falls_short_of_the_drive_says_so(really, mgrc, edited_bench):
     really(CURVES["table"])
     tanh = WIDER | {"[limits]": '[node]\nkind = "tanh"\n[limits]'}
@@ -135,7 +137,7 @@ def test_a_record_that_falls_short_of_the_drive_says_so(really, mgrc, edited_ben
 
 
 def test_a_record_of_version_1_keeps_its_id():
-    for path in (Path(__file__).parents[1] / "package/stored").rglob("00001-*.json"):
+    for path in (Path(__file__).parents[1] / "package/stored").glob("0.[12].0/**/00001-*.json"):
         record = calibrations.load(path)
         assert record.model_dump(mode="json") == json.loads(path.read_text("utf-8"))
         assert record.curve().p == record.value("p")

@@ -38,6 +38,7 @@ def loop_of(curve, drive_v, delay=100):
 
 @settings(max_examples=4)
 @given(st.integers(0, 2**32))
+@pytest.mark.slow
 def test_finds_any_plant_with_no_starting_guess(seed):
     rng = np.random.default_rng(seed)
     plant = random_plant(rng)
@@ -165,6 +166,7 @@ def test_refuses_and_names_the_cause(fault, cause, rng):
 
 
 @pytest.mark.parametrize("stride", [3, 7, 11])
+@pytest.mark.slow
 def test_a_masked_drive_may_step_between_the_samples_of_a_scope(rng, stride):
     plant, fine = Plant(eta=0.9, delay_s=2e-3), 20
     drive_v = np.outer(rng.uniform(0, 2.5, 20), rng.choice([-1, 1], 100)).ravel()

@@ -123,6 +123,7 @@ def test_a_recalibration_reports_the_drift_and_keeps_the_old_record(edited_bench
     assert in_use("rig.toml") == second.record
 
 
+@pytest.mark.slow
 def test_an_incomplete_fit_corrects_nothing(edited_bench):
     complete = calibrated(edited_bench({})).record
     result = calibrated(edited_bench({"max_drive_v = 5.0": "max_drive_v = 0.7"}))

@@ -73,6 +73,7 @@ def test_the_report_draws_each_file_and_keeps_names_as_text(mgrc, write, beam_re
     assert "&lt;b&gt;$x$" in page
 
 
+@pytest.mark.slow
 def test_the_default_needs_no_torch_and_the_network_says_how_to_get_it(write, beam_record):
     path = write("a.csv", x=beam_record("chaotic"))
     script = f"""
@@ -120,12 +121,14 @@ def test_shipped_weights_are_small():
     assert SHIPPED_WEIGHTS.stat().st_size < 2e6
 
 
+@pytest.mark.slow
 def test_training_on_simulation_is_repeatable(mgrc):
     runs = [mgrc("train-cnn", "--images", 20, "--epochs", 1, "--json").json for _ in range(2)]
     first, second = (load_file(run["weights"]) for run in runs)
     assert all(np.array_equal(first[name], second[name]) for name in first)
 
 
+@pytest.mark.slow
 def test_the_network_learns_a_users_own_labels(mgrc, write):
     # Labels that the shipped network would never give, so that only learning can pass.
     for n in range(5):
@@ -136,6 +139,7 @@ def test_the_network_learns_a_users_own_labels(mgrc, write):
     assert judged["records"][0]["verdict"] == "quasiperiodic"
 
 
+@pytest.mark.slow
 def test_labelled_arrays_train_the_network_as_their_files_do():
     tones = [np.sin(2 * np.pi * (20 + n) * TIME_S[: len(TIME_S) - n]) for n in range(2)]
     for n, tone in enumerate(tones):

@@ -46,6 +46,7 @@ def held_out_records():
     return records
 
 
+@pytest.mark.slow
 def test_verdicts_follow_the_true_exponent_in_regions_never_trained_on(judge, held_out_records):
     assert sum(judge(record).verdict == label for record, label in held_out_records) >= 57
 
@@ -85,6 +86,7 @@ def test_the_logistic_map_is_chaotic_even_in_bands(judge, rate):
 @pytest.mark.parametrize(
     ("label", "name"), [(label, name) for label in DESIGN for name in DESIGN[label]]
 )
+@pytest.mark.slow
 def test_only_chaotic_families_are_chaotic(judge, label, name):
     verdict = judge(draw(DESIGN[label][name], np.random.default_rng(0), cycles=200))
     assert (verdict.verdict == "chaotic") == (label == "chaotic")

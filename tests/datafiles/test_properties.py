@@ -59,6 +59,7 @@ def saved_tables(draw):
 
 @settings(max_examples=200)
 @given(saved=saved_tables())
+@pytest.mark.slow
 def test_a_table_reads_the_same_however_it_is_saved(path, saved):
     raw, values, interval_s, first_line = saved
     path.write_bytes(raw)
@@ -83,6 +84,7 @@ CELLS += ["2024-01-02", "31/02/24", "10:00", "dt", "label", "case", "5 V", "2024
     rows=st.lists(st.lists(st.sampled_from(CELLS), max_size=5), max_size=7),
     separator=st.sampled_from(",;\t "),
 )
+@pytest.mark.slow
 def test_any_text_is_read_or_refused_in_a_sentence(path, rows, separator):
     path.write_text("\n".join(map(separator.join, rows)), encoding="utf-8")
     for read in (lambda: [read_signal(path).select([2])], lambda: read_cases(path).cases):

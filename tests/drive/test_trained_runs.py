@@ -63,6 +63,7 @@ def test_a_trained_drive_beats_the_random_mask_and_is_stored_with_its_run(mgrc):
     assert np.std(run.predict(inputs)[-300:] - run.predictions) < 0.5 * run.metrics.rmse
 
 
+@pytest.mark.slow
 def test_the_gradient_sees_no_held_out_row(monkeypatch, rng):
     lessons, train = [], drive.gradient.train_anew
     monkeypatch.setattr(
@@ -98,6 +99,7 @@ def test_a_drive_that_is_no_better_is_not_used(monkeypatch):
 @pytest.mark.parametrize(
     "limit", ["max_drive_v = 2.0", "max_drive_v = 5.0\nmax_slew_v_per_s = 2e4"]
 )
+@pytest.mark.slow
 def test_the_drive_keeps_within_tight_limits_also_for_larger_inputs(edited_bench, limit, rng):
     u = rng.uniform(-1, 1, 1500)
     run = own_data(u, np.sin(9 * u), bench=edited_bench({"max_drive_v = 5.0": limit}))
@@ -105,6 +107,7 @@ def test_the_drive_keeps_within_tight_limits_also_for_larger_inputs(edited_bench
     assert np.isfinite(run.predict(np.tile([1.2, -1.2], 200))[-1]).all()
 
 
+@pytest.mark.slow
 def test_a_spike_in_the_validation_stretch_bounds_the_drive(edited_bench, rng):
     u = rng.uniform(-1, 1, 700)
     y = np.sin(9 * u)
@@ -122,12 +125,14 @@ def test_a_target_that_varies_only_late_is_refused_for_the_right_reason(rng):
         own_data(u, u * (np.arange(700) > 500), settings=TINY, train="0:560", test="560:700")
 
 
+@pytest.mark.slow
 def test_a_node_that_passes_the_adcs_range_is_calibrated_and_trained(edited_bench):
     bench = edited_bench({"[errors]": '[node]\nkind = "tanh"\n[errors]'})
     errors = trained(bench, **TINY).drive.validation_nrmse
     assert errors.measured == pytest.approx(errors.predicted, rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_trained_session_replays_with_its_settings_file(rng):
     u = rng.uniform(-1, 1, 700)
     y = u * np.roll(u, 1)
@@ -138,6 +143,7 @@ def test_a_trained_session_replays_with_its_settings_file(rng):
     assert again.metrics.nrmse == pytest.approx(first.metrics.nrmse)
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_refining_that_may_follow(monkeypatch):
     plan = mg.run("narma10", bench="sim-12bit", settings=TINY, dry_run=True, **SHORT)
     assert "Refining the drive on the rig may add" in str(plan)
@@ -162,6 +168,7 @@ def test_the_estimator_warns_of_a_loop_that_does_not_forget(rng):
         DelayReservoir(2, mask="trained", iterations=5, theta=1e-3, delay=1).fit(u, u)
 
 
+@pytest.mark.slow
 def test_each_control_is_trained_too():
     run = mg.run("narma10", bench="sim-12bit", settings=QUICK, controls=True, **SHORT)
     controls, linear = run.baselines, run.baselines.linear.nrmse
@@ -169,11 +176,13 @@ def test_each_control_is_trained_too():
     assert run.metrics.nrmse < 0.95 * linear < controls.linear_node.nrmse < 1.3 * linear
 
 
+@pytest.mark.slow
 def test_a_continuous_loop_gains_too():
     run = trained(hold=0, theta=2)
     assert run.metrics.nrmse < 0.7 * run.baselines.random_mask.nrmse
 
 
+@pytest.mark.slow
 def test_it_composes_with_seeds_sweep_and_tune():
     call = {"bench": "sim-12bit", "train": 400, "test": 100, "jobs": 1}
     tiny = {"mask": "trained", "iterations": 30}
@@ -238,6 +247,7 @@ def test_two_calibrations_give_the_way_that_the_curve_drifts():
             assert abs(np.corrcoef(drift_of(rig, 0.02)(u), rig.node()(u))[0, 1]) == likeness
 
 
+@pytest.mark.slow
 def test_a_node_that_is_flat_at_rest_trains_too(edited_bench):
     bench = edited_bench({"[errors]": '[node]\nkind = "sin2"\n[errors]'}, "sim-12bit")
     assert trained(bench, nodes=12, iterations=100).drive.used

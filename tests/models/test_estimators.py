@@ -46,6 +46,7 @@ ROW_ORDER = dict.fromkeys(
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.slow
 def test_scikit_learns_own_checks_pass(model):
     exempt = ROW_ORDER if model in WITH_MEMORY else None
     results = check_estimator(model, expected_failed_checks=exempt, on_skip=None)

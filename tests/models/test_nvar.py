@@ -69,6 +69,7 @@ def test_a_few_noisy_cases_still_get_a_filter_as_long_as_their_cue(lab_data):
     assert run.settings["linear_taps"] >= 10
 
 
+@pytest.mark.slow
 def test_the_baselines_memory_does_not_grow_with_the_rows(peak_bytes, rng):
     def problem(rows):
         u = rng.uniform(-1, 1, rows)

@@ -94,6 +94,7 @@ def a_readers_things(page):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(with_examples()))
 def test_examples_print_what_the_page_shows(page, a_readers_things, mgrc):
     reader = Reader(mgrc, a_readers_things)

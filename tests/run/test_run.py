@@ -49,6 +49,7 @@ def test_the_narma10_score_can_be_recomputed_from_the_session(mgrc):
     assert error < result["baselines"]["linear"]["nrmse"] / 2
 
 
+@pytest.mark.slow
 def test_the_channels_error_rate_falls_as_the_noise_does(mgrc):
     curve = mgrc("run", "channel", "--json").json["error_rate_against_snr"]
     assert curve["reservoir"][0] > 0.03 > curve["reservoir"][2]
@@ -62,6 +63,7 @@ def test_a_decision_at_every_sample_cannot_tell_where_sine_and_triangle_start(mg
 
 
 @pytest.mark.parametrize("bench", ["sim", "sim-12bit"])
+@pytest.mark.slow
 def test_a_seed_gives_the_same_result_in_another_process_and_on_replay(mgrc, bench):
     arguments = [*map(str, SHORT), "--seed", "7", "--bench", bench]
     here = mgrc(*arguments).json
@@ -72,6 +74,7 @@ def test_a_seed_gives_the_same_result_in_another_process_and_on_replay(mgrc, ben
     assert mgrc(*SHORT, "--bench", bench).json["metrics"] != here["metrics"]
 
 
+@pytest.mark.slow
 def test_a_forecast_does_not_depend_on_the_units_or_learn_from_the_test_part(
     mgrc, write_table, henon
 ):
@@ -103,6 +106,7 @@ def test_a_dated_series_is_forecast_across_its_gaps(mgrc, write_table, henon):
     assert "Row 302" in mgrc("run", "forecast", "--data", data, "--gaps", "refuse").stderr
 
 
+@pytest.mark.slow
 def test_regress_on_the_bench_and_on_states_measured_elsewhere(mgrc, write_table):
     u = np.random.default_rng(0).uniform(0, 1, 1500)
     y = u * np.roll(u, 1)

@@ -78,6 +78,7 @@ def test_a_free_run_continues_two_tones(mgrc, tones, model):
 
 
 @pytest.mark.parametrize("model", ["bench", "esn"])
+@pytest.mark.slow
 def test_a_free_run_follows_a_trend(mgrc, write_table, model):
     series = 0.02 * np.arange(1300) + np.sin(0.2 * np.arange(1300))
     data = ("--data", write_table("rising.csv", x=series[:1200]), "--free-run", 100, "--json")
@@ -147,6 +148,7 @@ def test_validation_never_sees_the_test_part(model, settings):
     assert 0 < first == second < 2
 
 
+@pytest.mark.slow
 def test_a_long_run_never_holds_all_its_states(peak_bytes):
     scored = partial(run, "narma10", model="esn", settings={"nodes": 200})
     scored(train=100, test=100)  # Compiles the kernel.

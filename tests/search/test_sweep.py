@@ -24,6 +24,7 @@ from tests.search.small import HERE, SMALL
 
 
 @pytest.mark.figures
+@pytest.mark.slow
 def test_the_default_map_is_eta_by_gamma_and_its_best_point_repeats_in_mgrc_run(mgrc):
     sweep = mgrc("sweep", *SMALL, *HERE, "--bench", "sim-12bit", "--json").json
     best, points = sweep["best"], sweep["points"]

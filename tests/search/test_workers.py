@@ -20,6 +20,7 @@ from mgrc_hw.search.workers import on_cores
 from mgrc_hw.storage.journal import Journal
 from tests.search.small import HERE, SMALL
 
+pytestmark = pytest.mark.slow
 SWEEP = ("sweep", *SMALL, "--bench", "sim-12bit", "--over", "eta=0.3:1:6", "--over", "gamma")
 
 

@@ -97,12 +97,14 @@ def test_a_map_shows_hysteresis_and_resumes(mgrc):
     assert [p["regime"] for p in resumed["points"]] == [p["regime"] for p in whole["points"]]
 
 
+@pytest.mark.slow
 def test_hold_keeps_the_true_exponent_positive_where_a_fixed_drive_loses_it():
     held, fixed = held_and_fixed(DriftTable(over_s=400, drive_factor=0.65), seed=0)
     assert fixed < 0.5
     assert held >= 0.9
 
 
+@pytest.mark.slow
 def test_hold_finds_chaos_from_a_quiet_start_within_the_limits(mgrc, edited_bench):
     rig = edited_bench({"[limits]": "[limits]\nmax_rms_v = 0.25"}, "sim-shaker")
     start = ("--frequency", 22, "--amplitude", 0.1, "--bench", rig)

@@ -52,6 +52,7 @@ for name, write in writers.items():
 
 @posix
 @pytest.mark.parametrize(("end", "status"), [("kill", "-9"), ("full", "2")])
+@pytest.mark.slow
 def test_a_writer_that_is_stopped_leaves_nothing_under_the_name(sim, rng, end, status):
     acquire(sim, rng.uniform(-1, 1, 1500), make_mask(20), session="s.db")
     child = subprocess.run([sys.executable, "-c", WRITERS, end], capture_output=True, text=True)

@@ -59,6 +59,7 @@ def test_a_session_is_never_overwritten(sim):
     assert Path("run.db").read_text() == "precious"
 
 
+@pytest.mark.slow
 def test_after_kill_9_every_committed_chunk_is_there():
     process, seen = start_long_run()
     process.kill()
@@ -72,6 +73,7 @@ def test_after_kill_9_every_committed_chunk_is_there():
 
 @posix
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_data_and_says_where(number):
     process, _ = start_long_run()
     process.send_signal(number)

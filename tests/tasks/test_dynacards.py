@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 
 from mgrc_hw import run
 from mgrc_hw.tasks.dynacards import dynacards
 
 
+@pytest.mark.slow
 def test_the_process_network_solves_the_cards_and_a_linear_classifier_does_not():
     problems = [dynacards(seed) for seed in range(3)]
     assert sorted(problems[0].targets[problems[0].split.train].sum(axis=0)) == [10, 25, 25, 30]
