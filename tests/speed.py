@@ -2,6 +2,7 @@
 makes no long search twice."""
 
 import copy
+import gc
 import inspect
 from functools import partial
 
@@ -54,6 +55,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker("emulator")
         if "lab_data" in item.fixturenames:
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every search for cycles would go through all that the libraries have loaded.
 
 
 def picture(draw, wanted, plot):

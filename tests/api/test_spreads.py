@@ -130,6 +130,7 @@ def test_the_open_loop_lacks_memory_and_the_linear_node_products(rng, calibrated
     )
 
 
+@pytest.mark.slow
 def test_a_dry_run_sends_nothing_and_foretells_the_run(mgrc, streams):
     command = (
         "run",

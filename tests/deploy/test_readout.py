@@ -62,6 +62,7 @@ def test_the_board_answers_as_floats_do(wide, nodes, outputs, window, rest, size
     assert (np.abs(answers - in_floats(states, readout)) <= most + 1e-14 * 10.0**size).all()
 
 
+@pytest.mark.slow
 def test_a_trained_drives_large_weights_survive():
     changes = {"mask": "trained", "nodes": 40, "iterations": 60}
     run = mg.run("narma10", bench="sim-12bit", settings=changes, train=800, test=200)

@@ -78,6 +78,7 @@ def test_the_gradient_sees_no_held_out_row(monkeypatch, rng):
     assert np.array_equal(lessons[0].targets, lessons[1].targets)
 
 
+@pytest.mark.slow
 def test_noise_stays_at_chance(rng):
     run = own_data(rng.uniform(-1, 1, 1500), rng.normal(size=1500))
     assert run.metrics.nrmse > 0.98

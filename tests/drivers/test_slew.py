@@ -80,6 +80,7 @@ def follow(device, refusal):
     ),
     smooth=st.booleans(),
 )
+@pytest.mark.slow
 def test_the_simulator_never_admits_a_slew_that_its_output_passes(knobs, smooth):
     inputs, mask = (SWELL, FLAT) if smooth else (NOISE, MASK)
     with open_bench("sim") as device:

@@ -193,6 +193,7 @@ def test_a_session_holds_what_was_played_and_replays_it(train):
     np.testing.assert_allclose(run.predict(new[:50], bench="live"), first, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_an_endless_stream_takes_constant_memory(train):
     run, new = train(bench="sim-12bit", embed="2,5")
     held = []

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 
@@ -21,26 +20,19 @@ from tests.package.reader import (
     Reader,
     examples,
     needs_emulator,
-    serving,
     shows,
     with_options,
 )
 
 PAGES = [*ROOT.glob("[RC][EO]*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[!.]*/[RP]*.md")]
 PAGES = {page.relative_to(ROOT).as_posix(): page for page in sorted(PAGES)}
-RIGS = {
-    "microcontroller.md": ("mcu", "nano.toml"),
-    "ni-daq.md": ("daq", "bench.toml"),
-    "visa.md": ("visa", "bench.toml"),
-}
 
 
 def with_examples():
     """The papers' pages are followed in test_reproduce.py, which also checks their results."""
     for name, page in PAGES.items():
         if examples(page) and page.parent.name != "papers":
-            emulated = needs_emulator(page) or page.name in RIGS
-            yield pytest.param(page, id=name, marks=[pytest.mark.emulator] * emulated)
+            yield pytest.param(page, id=name, marks=[pytest.mark.emulator] * needs_emulator(page))
 
 
 def write(name, columns, separator=",", mark="."):
@@ -97,13 +89,7 @@ def a_readers_things(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", list(with_examples()))
 def test_examples_print_what_the_page_shows(page, a_readers_things, mgrc):
-    reader = Reader(mgrc, a_readers_things)
-    with ExitStack() as stack:
-        if page.name in RIGS and not any(each.said("rig") for each in examples(page)):
-            rig, name = RIGS[page.name]
-            shutil.copy(stack.enter_context(serving(rig)), name)
-            reader.inexact.add(name)
-        reader.follow(page)
+    Reader(mgrc, a_readers_things).follow(page)
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,7 @@ def test_slope_and_bounds_are_those_of_the_formula(kind):
 
 
 @given(st.lists(st.tuples(st.floats(0.01, 2), st.floats(-5, 5)), min_size=4, max_size=12))
+@pytest.mark.slow
 def test_a_table_meets_its_points_and_never_passes_them(points):
     steps, outputs = np.array(points).T
     inputs = np.cumsum(steps) - 3

@@ -31,12 +31,14 @@ def test_waveforms3_beats_the_paper_and_leaves_a_whole_folder(mgrc):
 
 
 @pytest.mark.parametrize("task", ["waveforms3-hard", "waveforms9-hard"])
+@pytest.mark.slow
 def test_the_hard_waveforms_need_the_reservoir(mgrc, task):
     result = mgrc("run", task, "--train", 900, "--set", "nodes=100", "--json").json
     assert result["metrics"]["accuracy"] > 0.85
     assert result["baselines"]["linear"]["accuracy"] < 0.5
 
 
+@pytest.mark.slow
 def test_the_narma10_score_can_be_recomputed_from_the_session(mgrc):
     result = mgrc("run", "narma10", "--json").json
     problem, states = make_task("narma10"), open_session(result["session"]).states
@@ -56,6 +58,7 @@ def test_the_channels_error_rate_falls_as_the_noise_does(mgrc):
     assert curve["reservoir"][-1] < curve["linear"][-1]
 
 
+@pytest.mark.slow
 def test_a_decision_at_every_sample_cannot_tell_where_sine_and_triangle_start(mgrc):
     result = mgrc("run", "waveforms3", "--train", 300, "--decision", "sample", *SMALL).json
     assert result["rows"]["test"] == 200 * 16
@@ -174,6 +177,7 @@ def test_bad_input_gets_a_sentence_and_leaves_nothing(mgrc, write_table, henon, 
 
 
 @pytest.mark.parametrize("task", ["narma10", "waveforms3-hard"])
+@pytest.mark.slow
 def test_the_running_score_ends_near_the_final_one(mgrc, task):
     arguments = ("--train", 1500, "--test", 300, "--bench", "sim-12bit", *SMALL)
     result = mgrc("run", task, *arguments).json
@@ -185,6 +189,7 @@ def test_the_running_score_ends_near_the_final_one(mgrc, task):
     )
 
 
+@pytest.mark.slow
 def test_a_live_run_without_a_display_gives_the_same_result(mgrc, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     assert mgrc(*SHORT, "--live").json["metrics"] == mgrc(*SHORT).json["metrics"]

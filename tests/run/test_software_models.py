@@ -67,6 +67,7 @@ def test_a_users_cycles_are_classified_by_the_model_that_is_chosen(mgrc, write_c
 
 
 @pytest.mark.parametrize("model", ["bench", "esn"])
+@pytest.mark.slow
 def test_a_free_run_continues_two_tones(mgrc, tones, model):
     data = ("--data", "tones.csv", "--free-run", 100, "--json")
     options = ("--model", model, *SMALL, "--embed", "cc", "--out", "run")

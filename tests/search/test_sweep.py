@@ -110,6 +110,7 @@ def test_the_bifurcation_diagram_follows_the_fixed_point_into_chaos(mgrc):
 
 
 @pytest.mark.figures
+@pytest.mark.slow
 def test_a_task_map_can_carry_the_exponents(mgrc):
     over = ("--over", "eta=0.5,30", "--over", "gamma=0.1,0.2", "--dynamics")
     sweep = mgrc("sweep", *SMALL, *HERE, *over, "--json").json

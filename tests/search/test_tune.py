@@ -43,6 +43,7 @@ def searched(subject, over, trials):
         return search(subject, space, trials, in_turn, journal)
 
 
+@pytest.mark.slow
 def test_the_search_starts_at_the_defaults_and_finds_the_floor_of_a_bowl():
     history = searched(bowl([]), [], 200)
     assert history[0][0] == {"a": 0.7, "b": 0.1, "n": 12}
@@ -60,6 +61,7 @@ def test_a_resumed_search_measures_only_what_is_new():
     assert after == before[20:]
 
 
+@pytest.mark.slow
 def test_an_uncalibrated_bench_is_tuned_through_its_twin_in_few_runs(mgrc, monkeypatch):
     stream, played = Simulator.stream, []
 

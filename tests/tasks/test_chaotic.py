@@ -30,5 +30,6 @@ def test_henon_carries_noise_of_the_stated_size():
 @pytest.mark.parametrize(
     ("task", "share"), [("logistic-kent", 0.992), ("lorenz", 1), ("mackey-glass", 1)]
 )
+@pytest.mark.slow
 def test_the_default_esn_reaches_the_papers_share(task, share):
     assert run(task, model="esn").metrics["share_within"] >= share
