@@ -13,13 +13,20 @@ TEST_PACKAGES := gcc g++ libc6-dev pkg-config gcc-avr avr-libc binutils-avr avrd
 	libelf-dev ngspice python3-dev cmake ninja-build gcc-arm-none-eabi libnewlib-arm-none-eabi \
 	$(if $(shell command -v npm),,nodejs npm)
 
+ON_ALL_CORES := -n logical --maxprocesses 8 --dist worksteal
 # One BLAS thread each, because the tests already use every core.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 8 --dist worksteal
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q $(ON_ALL_CORES)
+
+# What is run again on the oldest libraries, and on Windows.
+SMOKE_TESTS := tests/package/smoke.py tests/daq/test_daq_contract.py::TestAnalogLoop \
+	tests/visa/test_visa_contract.py::TestSeveralShots
+WINDOWS_TESTS := $(SMOKE_TESTS) tests/windows tests/storage tests/datafiles \
+	tests/package/test_stored.py tests/drivers/test_locks.py
 
 # Some containers set this, and then every process that a test starts compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: docs demo quick test lint system-packages
+.PHONY: docs demo quick test test-oldest test-windows lint system-packages wine-packages
 
 demo: $(VENV)/.installed
 	$(BIN)/mgrc run narma10 --bench sim-12bit --set mask=trained
@@ -43,8 +50,16 @@ docs: $(VENV)/.installed-docs
 	PATH="$(abspath $(BIN)):$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build
 	@echo "Open build/site/index.html"
 
-system-packages:
-	@missing=$$(for package in $(TEST_PACKAGES); do \
+test-oldest: $(VENV)/.installed-dev
+	PATH="$(abspath $(BIN)):$$PATH" bash tests/package/oldest.sh $(PYTHON) $(ON_ALL_CORES) $(SMOKE_TESTS)
+
+test-windows: wine-packages $(VENV)/.installed-dev
+	PATH="$(abspath $(BIN)):$$PATH" bash tests/windows/wine.sh $(ON_ALL_CORES) $(WINDOWS_TESTS)
+
+system-packages: PACKAGES = $(TEST_PACKAGES)
+wine-packages: PACKAGES = wine wine64 binutils
+system-packages wine-packages:
+	@missing=$$(for package in $(PACKAGES); do \
 		dpkg-query -W -f '$${Status}' $$package 2>/dev/null | grep -q 'ok installed' || echo $$package; \
 	done); [ -z "$$missing" ] || { $(APT_INSTALL) $$missing; }
 
