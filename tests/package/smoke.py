@@ -5,10 +5,10 @@ more depth, so the file's name keeps it out of that.
 """
 
 import time
+import warnings
 from pathlib import Path
 
 import h5py
-import matio
 import nptdms
 import numpy as np
 import pandas as pd
@@ -107,6 +107,13 @@ def save_hdf5(path, table):
         file.update({name: table[name].to_numpy() for name in table})
 
 
+def save_matlab_table(path, table):
+    with warnings.catch_warnings(action="ignore"):  # It sets an old option of pandas.
+        import matio
+
+        matio.save_to_mat(path, {"table": table})
+
+
 def save_tdms(path, table):
     with nptdms.TdmsWriter(path) as file:
         file.write_segment([nptdms.ChannelObject("g", n, table[n].to_numpy()) for n in table])
@@ -122,7 +129,7 @@ SAVERS = {
     ".npy": lambda path, table: np.save(path, table),
     ".npz": lambda path, table: np.savez(path, **table),
     ".mat": lambda path, table: savemat(path, table.to_dict("list")),
-    ".table.mat": lambda path, table: matio.save_to_mat(path, {"table": table}),
+    ".table.mat": save_matlab_table,
     ".h5": save_hdf5,
     ".nc": lambda path, table: xarray.Dataset({n: ("row", table[n]) for n in table}).to_netcdf(
         path
