@@ -137,6 +137,11 @@ def stored_model(trained: Trained, wiring: Wiring) -> tuple[bytes, dict[str, Any
         }
         for k, name in enumerate(layout.input_names)
     ]
+    if encoding.node_bias is not None and not state.get("drift"):
+        notes.append(
+            "A trained drive is so exact that a node one degree warmer can fail the board's check. "
+            f"For a room that changes, train with {option('settings', {'drift': 0.025})}."
+        )
     if layout.by_changes:
         notes.append("The range that is held is that of the change from one sample to the next.")
     return data, {
