@@ -21,7 +21,8 @@ def test_the_command_needs_only_the_model_file_and_never_overwrites(trained, mgr
     shutil.copy(trained("narma").folder / "model.npz", "run")
     printed, result = mgrc("deploy", "run", "--json").json, mg.deploy("run")
     assert result.uf2 is None
-    assert dict(result) | {"provenance": 0} == printed | {"provenance": 0, "uf2": None}
+    assert {key for key in printed if printed[key] != result[key]} == {"provenance", "uf2", "notes"}
+    assert "--set drift=" in printed["notes"][0]
     assert mg.load_result(result.save("saved").folder) == result
     assert Path("saved/deployed.uf2").read_bytes() == Path("run/deployed.uf2").read_bytes()
     shown = mgrc("deploy", "run", "--pin-range", "-1:1", "--pwm-range", "0:2", "--rate", 5).stdout
