@@ -48,7 +48,7 @@ def test_the_main_job_with_its_report_and_manuscript(mgrc):
     figures = mgrc("report", NAME, "--json").json["figures"]
     assert Path(figures[0]).read_bytes().startswith(b"%PDF")
     assert r"\eta" in Path(NAME, "manuscript/methods.tex").read_text("utf-8")
-    assert NAME in mgrc("runs", ".").stdout
+    assert [row["folder"] for row in mgrc("runs", ".", "--json").json["runs"]] == [NAME]
     Path(NAME).rename("moved")  # Windows refuses this if any file in it was left open.
 
 
