@@ -64,7 +64,7 @@ def colour_of(method: str) -> str:
     usual |= {"random_mask": "#cc6677"}
     others = (GREEN, ORANGE, PURPLE, "#332288", "#117733", "#aa4499", "#44aa99", "#661100")
     models = ("esn", "cesn", "s-esn", "shesn", "process-network", "rbf-pnn", "pnn")
-    name = method.removesuffix(" baseline")
+    name = method.removesuffix(" baseline").removesuffix(" (twin)").replace(" ", "_")
     place = models.index(name) if name in models else zlib.crc32(name.encode())
     return usual.get(name) or others[place % len(others)]
 

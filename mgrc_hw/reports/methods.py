@@ -53,7 +53,7 @@ def _data(result: Record, details: Record, rows: Record) -> Iterator[str]:
     data, mask = (
         ", ".join(dict.fromkeys(str(each[key]) for each in seeds)) for key in ("data", "mask")
     )
-    yield f"The random seed(s) were {data}" + (
+    yield f"The random {'seeds were' if len(seeds) > 1 else 'seed was'} {data}" + (
         "." if data == mask else f" for the data and {mask} for the masks."
     )
     if front := layout.get("front_end"):

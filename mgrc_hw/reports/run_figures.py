@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from mgrc_hw.reports.brief import baseline_label
 from mgrc_hw.reports.figures import Drawn, colour_of, new_figure, plot
 from mgrc_hw.storage.results import Record
 
@@ -50,7 +51,7 @@ def outputs(own: Record, details: Record) -> Drawn:
     thinned = slice(None, None, max(1, len(test) // 3000))
     rows = test[test < test[0] + (SHOWN_CASES if dots else SHOWN_STEPS)]
     level = 0 if details.levels is None else details.levels
-    answers = {f"{name} baseline": values for name, values in details.baselines.items()}
+    answers = {baseline_label(name): values for name, values in details.baselines.items()}
     for k, (name, (trace, scatter)) in enumerate(zip(names, grid, strict=True)):
         target = (details.targets - level)[:, k]
         drawstyle = "steps-mid" if dots else "default"
@@ -159,7 +160,7 @@ def error_rates(runs: Sequence[Record], details: Record) -> Drawn:
         details.models[r.model_name].label: (r.error_rate_against_snr, "reservoir") for r in runs
     }
     for label, (curve, key) in (
-        curves | {f"{n} baseline": (first, n) for n in details.baselines}
+        curves | {baseline_label(n): (first, n) for n in details.baselines}
     ).items():
         rates, colour = np.array(curve[key]), colour_of(label)
         low, high = np.transpose(curve.intervals[key])
@@ -208,7 +209,7 @@ def learning_curve(found: Record) -> Drawn:
             label="validation, random mask",
         )
     axes.set(xlabel="iteration", ylabel="NRMSE", yscale="log")
-    axes.legend()
+    figure.legend(loc="outside upper left", ncols=2)  # Inside, its markers would pass for data.
     return figure, "The drive's training. The gradient never saw the validation rows."
 
 

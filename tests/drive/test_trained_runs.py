@@ -175,6 +175,8 @@ def test_each_control_is_trained_too():
     controls, linear = run.baselines, run.baselines.linear.nrmse
     assert controls.open_loop.nrmse > 0.7
     assert run.metrics.nrmse < 0.95 * linear < controls.linear_node.nrmse < 1.3 * linear
+    (legend,) = run.figures()["outputs"].legends
+    assert all(f" {text.get_text()} " in str(run) for text in legend.texts[1:])
 
 
 @pytest.mark.slow
