@@ -16,7 +16,7 @@ import numpy as np
 
 from mgrc_hw.acquisition import Waiting, acquire, checked_stream
 from mgrc_hw.analysis.embedding import Embedding
-from mgrc_hw.bench import BenchLike, device_for, open_config
+from mgrc_hw.bench import BUILT_IN, BenchLike, device_for, open_config
 from mgrc_hw.device import Floats, Knob
 from mgrc_hw.drivers.backend import BenchConfig
 from mgrc_hw.drivers.calibrated import CalibratedDevice, calibration_of
@@ -240,6 +240,7 @@ class Bench(Reservoir):
         return {
             **({"board": board} if board else {}),
             "bench": self.subject,
+            **({"bench_file": str(file.resolve())} if (file := _bench_file(self.subject)) else {}),
             "hardware": self._hardware(),
             "idle_electrodes": self._idle or [],
             "requested": {name: each.requested for name, each in settings.details.items()},
@@ -253,7 +254,10 @@ class Bench(Reservoir):
             self.device.allowed_drift = state.get("drift", 0.0)
         self.encoding = Encoding(**{**state["encoding"], "notes": ()})
         choices, self._idle = self.encoding.choices, state.get("idle_electrodes", [])
-        remedy = f"Use the bench that it was trained on ({option('bench', state['bench'])})"
+        name = bench_of(state)
+        gone = ", which is no longer there" * (not name and state["bench"].endswith(".toml"))
+        where = option("bench", name or state["bench"])
+        remedy = f"Use the bench that it was trained on ({where}{gone})"
         if self._hardware() != state["hardware"]:
             raise BadInput(
                 f"The run was trained on {state['hardware']}, and {self.subject} is "
@@ -393,9 +397,20 @@ class Bench(Reservoir):
 
 def trained_bench(state: Mapping[str, Any], bench: BenchLike) -> BenchLike:
     """The bench to predict on: by default $MGRC_BENCH, else the one that was trained on."""
-    name = state["bench"]
-    still_there = name.startswith("sim") or (Path(name).suffix == ".toml" and Path(name).is_file())
-    return bench or os.environ.get("MGRC_BENCH") or (name if still_there else None)
+    return bench or os.environ.get("MGRC_BENCH") or bench_of(state)
+
+
+def bench_of(state: Mapping[str, Any]) -> str | None:
+    """The bench that was trained on, as it is named from the current folder, if it is there."""
+    name: str = state["bench"]
+    here, then = _bench_file(name), _bench_file(state.get("bench_file", name))
+    if then and not (here and here.samefile(then)):
+        return str(then)
+    return name if here or name in {file.stem for file in BUILT_IN.glob("*.toml")} else None
+
+
+def _bench_file(name: str) -> Path | None:
+    return Path(name) if Path(name).suffix == ".toml" and Path(name).is_file() else None
 
 
 def _opened(

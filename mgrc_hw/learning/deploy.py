@@ -23,6 +23,7 @@ from mgrc_hw.drivers.backends.mcu.stored import (
 )
 from mgrc_hw.drivers.readout import MAX_WINDOW_SLOTS, Readout, Samples
 from mgrc_hw.errors import BadInput, UnsafeDrive, option, unknown, whole
+from mgrc_hw.learning.bench import bench_of
 from mgrc_hw.learning.encoding import Encoding
 from mgrc_hw.learning.trained import Trained
 from mgrc_hw.masks import with_node_bias
@@ -190,7 +191,7 @@ def _require_deployable(trained: Trained) -> None:
 def _record(state: Any) -> dict[str, Any]:
     """With the limits that the bench file has now, if it is still there."""
     record: dict[str, Any] = state["board"]
-    path = Path(state["bench"])
+    path = Path(bench_of(state) or "")
     if path.suffix == ".toml" and path.is_file():
         config = read_bench(path)
         if config.name == record["config"]["name"]:

@@ -86,9 +86,18 @@ def test_what_the_board_lacks_is_refused(lab, rng):
 )
 def test_a_limit_that_the_board_could_pass_is_refused(trained, limit):
     model = trained("narma").trained()
-    model.model.state["bench"] = "gone.toml"
+    model.model.state.update(bench="gone.toml", bench_file="gone.toml")
     model.model.state["board"]["config"]["limits"] |= limit
     with pytest.raises(UnsafeDrive, match=next(iter(limit))):
+        stored_model(model, Wiring())
+
+
+def test_a_limit_that_was_lowered_since_holds_from_any_folder(trained, tmp_path):
+    model = trained("narma").trained()
+    text = Path(model.model.state["bench_file"]).read_text()
+    (lowered := tmp_path / "rig.toml").write_text(text.replace("drive_v = 5.0", "drive_v = 0.5"))
+    model.model.state.update(bench="elsewhere/rig.toml", bench_file=str(lowered))
+    with pytest.raises(UnsafeDrive, match="max_drive_v"):
         stored_model(model, Wiring())
 
 
