@@ -173,13 +173,12 @@ def predict(
         The answers, with their scores if the data also holds the targets.
     """
     from mgrc_hw.learning.predict import predict
-    from mgrc_hw.learning.trained import load_trained
+    from mgrc_hw.results import trained_in
     from mgrc_hw.storage.outputs import output_folder
     from mgrc_hw.storage.settings_file import chosen_settings
     from mgrc_hw.tasks.new_data import new_data
 
-    stored = isinstance(run, str | Path)
-    trained = load_trained(Path(run), model) if isinstance(run, str | Path) else run.trained(model)
+    trained, origin = trained_in(run, model)
     new = new_data(trained.layout, trained.probe.stream.inputs[:1], **options)
     with (
         trained.model.reservoir(bench, bool(trained.layout.state_names)) as reservoir,
@@ -187,7 +186,7 @@ def predict(
     ):
         reservoir.restore(trained.model.state, chosen_settings(settings)[0])
         found = predict(trained, reservoir, new, free_run, folder)
-        found.summary["run"] = Path(str(run)).resolve() if stored else run.folder  # type: ignore[union-attr]
+        found.summary["run"] = origin
         return finished(found, folder)
 
 
@@ -217,17 +216,15 @@ def stream(
         An iterator over the rows that `Run.predict` gives for all the inputs together.
     """
     from mgrc_hw.learning.live import answering
-    from mgrc_hw.learning.trained import load_trained
-    from mgrc_hw.results import Answers
+    from mgrc_hw.results import Answers, trained_in
     from mgrc_hw.storage.outputs import output_folder
     from mgrc_hw.storage.results import Findings
     from mgrc_hw.storage.session import SESSION
     from mgrc_hw.storage.settings_file import chosen_settings
     from mgrc_hw.tasks.arriving import arrivals
 
-    trained = load_trained(Path(run), model) if isinstance(run, str | Path) else run.trained(model)
+    trained, origin = trained_in(run, model)
     arriving, call = arrivals(trained.layout, source, options), copy_context()
-    origin = Path(run).resolve() if isinstance(run, str | Path) else run.folder
 
     def folder_then_answers() -> Generator[Any, None, None]:
         with (
@@ -273,10 +270,10 @@ def refresh(
         model: Which one to refresh, if the run compared several.
     """
     from mgrc_hw.learning.refresh import refresh
-    from mgrc_hw.learning.trained import load_trained
+    from mgrc_hw.results import trained_in
     from mgrc_hw.storage.outputs import output_folder
 
-    trained = load_trained(Path(run), model) if isinstance(run, str | Path) else run.trained(model)
+    trained, _ = trained_in(run, model)
     with (
         trained.model.reservoir(bench, bool(trained.layout.state_names)) as reservoir,
         output_folder(out or reservoir.physical, "refresh") as folder,
@@ -317,10 +314,9 @@ def deploy(
         out: A new .uf2 file, or True for one in the run's folder.
     """
     from mgrc_hw.learning.deploy import Wiring, deploy
-    from mgrc_hw.learning.trained import load_trained
+    from mgrc_hw.results import trained_in
 
-    trained = load_trained(Path(run), model) if isinstance(run, str | Path) else run.trained(model)
-    folder = Path(run).resolve() if isinstance(run, str | Path) else run.folder
+    trained, folder = trained_in(run, model)
     wiring = Wiring(source, rate, pin_range, pwm_range, pwm_output, window)
     return finished(deploy(trained, wiring, folder, out))
 
@@ -723,10 +719,11 @@ def inspect(data: Any, *, read: Read = None) -> Result:
     Args:
         data: A data file, data in memory, a session, a run or a run's folder.
     """
+    from mgrc_hw.results import recorded_in
     from mgrc_hw.storage.inspection import inspect
     from mgrc_hw.storage.results import Findings
 
-    return finished(Findings("inspect", inspect(getattr(data, "recording", data), read or {})))
+    return finished(Findings("inspect", inspect(recorded_in(data), read or {})))
 
 
 @command
@@ -737,12 +734,13 @@ def export(session: Any, out: str | Path) -> Result:
         session: A session file, a `Recording`, a run or a run's folder.
         out: A new file, whose suffix chooses the format: .npz, .mat, .csv or .nc.
     """
+    from mgrc_hw.results import recorded_in
     from mgrc_hw.storage.export import export_session
     from mgrc_hw.storage.results import Findings
     from mgrc_hw.storage.session import open_session
 
-    stored = isinstance(session, str | Path)
-    recording = open_session(session) if stored else getattr(session, "recording", session)
+    session = recorded_in(session)
+    recording = open_session(session) if isinstance(session, str | Path) else session
     summary = {"files": export_session(recording, Path(out)), "status": recording.status}
     return finished(
         Findings("export", summary | {"steps": recording.steps, "nodes": recording.nodes})

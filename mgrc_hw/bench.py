@@ -13,7 +13,7 @@ from mgrc_hw.drivers.calibrated import CalibratedDevice, stored_calibration
 from mgrc_hw.drivers.guard import GuardedDevice, Operator
 from mgrc_hw.drivers.locks import exclusive
 from mgrc_hw.drivers.replay import Replay
-from mgrc_hw.errors import BadInput, unknown
+from mgrc_hw.errors import BadInput, nearest_path, unknown
 from mgrc_hw.progress import attending
 from mgrc_hw.storage.calibrations import Calibration
 from mgrc_hw.storage.session import SESSION, is_session, open_session
@@ -96,8 +96,9 @@ def locate(name: str) -> Path:
         path /= SESSION
     if not path.is_file():
         raise BadInput(
-            f"There is no bench file or session {name}. "
-            f"The built-in benches are {', '.join(sorted(built_in))}."
+            f"There is no bench file or session {name}.{nearest_path(Path(name), built_in)} "
+            f"The built-in benches are {', '.join(sorted(built_in))}. A real rig needs a bench "
+            "file, with its port and its limits; the manual's page on each rig has one to copy."
         )
     return path
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from mgrc_hw import __version__
-from mgrc_hw.errors import BadInput, on_command_line, option, whole
+from mgrc_hw.errors import BadInput, UnknownName, on_command_line, option, whole
 
 if TYPE_CHECKING:
     from mgrc_hw.storage.results import Findings
@@ -54,6 +54,10 @@ def noted(function: Function) -> Function:
         token = _call.set((date, line, named | keywords))
         try:
             return function(*arguments, **keywords)
+        except UnknownName as error:
+            if error.kind.startswith("setting") and error.name in (*parameters, "train", "test"):
+                error.add_note(f"{error.name} has an option of its own, {option(error.name)}.")
+            raise
         finally:
             _call.reset(token)
 

@@ -5,6 +5,8 @@ import importlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from itertools import islice
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
@@ -20,6 +22,12 @@ class MgrcError(Exception):
 
 class BadInput(MgrcError, ValueError):
     """A file, an argument or a setting cannot be used."""
+
+
+class UnknownName(BadInput):
+    """A name is not among those of its kind."""
+
+    kind = name = ""
 
 
 class StorageError(MgrcError):
@@ -74,9 +82,39 @@ def whole(keyword: str, value: Any, low: int, high: int) -> int:
 def unknown(kind: str, name: str, known: Iterable[str]) -> BadInput:
     """The error for a name that is not one of `known`, with the nearest match."""
     choices = list(known)
-    nearest = difflib.get_close_matches(name.casefold(), choices, n=1)
-    hint = f" Did you mean {nearest[0]}?" if nearest else ""
-    return BadInput(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+    hint = f" Did you mean {match}?" if (match := nearest(name, choices)) else ""
+    error = UnknownName(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+    error.kind, error.name = kind, name
+    return error
+
+
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    """The choice of which `name` is a misspelling. A far match would mislead, so there is none."""
+    known, name = {choice.casefold(): choice for choice in choices}, name.casefold()
+    # In a short word, one wrong letter or two that are swapped are a large share.
+    slips = [
+        choice
+        for choice in known
+        if len(choice) == len(name) > 2
+        and (sorted(choice) == sorted(name) or sum(map(str.__ne__, choice, name)) == 1)
+    ]
+    cutoff = 0.65 if len(name) > 4 else 0.7
+    matches = difflib.get_close_matches(name, known, n=1, cutoff=cutoff) or slips
+    return known[matches[0]] if matches else None
+
+
+def nearest_path(path: Path, others: Iterable[str] = ()) -> str:
+    """For a path that does not exist: a question that names its likely neighbour, or nothing."""
+    names = list(others)
+    with suppress(OSError):
+        names += sorted(each.name for each in islice(path.parent.iterdir(), 10_000))
+    completed = (name for name in names if Path(name).stem == path.name)
+    match = next(completed, None) or nearest(path.name, names)
+    return f" Did you mean {quoted(path.with_name(match))}?" if match and match != path.name else ""
+
+
+def how_to_set() -> str:
+    return f"A setting of the reservoir is given as in {option('settings', {'nodes': 50})}."
 
 
 def quoted(path: object) -> str:

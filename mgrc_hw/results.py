@@ -15,6 +15,7 @@ from mgrc_hw import __version__
 from mgrc_hw.errors import BadInput, MgrcError, option, unknown
 from mgrc_hw.reports.page import View, as_html, as_text
 from mgrc_hw.storage import results
+from mgrc_hw.storage.misnamed import lacking, not_kept
 from mgrc_hw.storage.outputs import REPORT, RESULT, output_folder, to_json, write_json, write_text
 from mgrc_hw.storage.results import Findings, Record, plain
 
@@ -331,8 +332,36 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         result: Result = Run(results.summary_of_best(folder), {})
         result.folder = folder.resolve()
     elif not isinstance(result := load_result(folder), Run):
-        raise BadInput(f"{folder} holds no run. Open it with load_result.")
+        raise BadInput(f"{lacking(folder, 'trained model')} Or open it with load_result.")
     return result  # type: ignore[return-value]
+
+
+def trained_in(run: object, model: str | None) -> tuple["Trained", Path | None]:
+    """The model of a run, of a search's best run or of the folder of either, and that folder."""
+    from mgrc_hw.learning.trained import load_trained
+
+    if isinstance(run, str | os.PathLike):
+        return load_trained(Path(run), model), Path(run).resolve()
+    if isinstance(run, Result) and not isinstance(run, Run) and run.get("best"):
+        run = run.best_run
+    if not isinstance(run, Run):
+        raise _without(run, "trained model")
+    return run.trained(model), run.folder
+
+
+def recorded_in(source: Any) -> Any:
+    """A result's session. Anything else stands for itself."""
+    if isinstance(source, Run) or not isinstance(source, Result):
+        return getattr(source, "recording", source)
+    if not source.folder:
+        raise _without(source, "session")
+    return source.folder
+
+
+def _without(given: object, wanted: str) -> BadInput:
+    if isinstance(given, Result):
+        return not_kept("This", given.get("command", "an early release"), wanted)
+    return BadInput(f"Give a run or its folder, not a {type(given).__name__}.")
 
 
 def _kind(summary: Mapping[str, Any]) -> type[Result]:

@@ -16,6 +16,7 @@ import typer
 from mgrc_hw import __version__, api  # noqa: F401
 from mgrc_hw.calls import COMMANDS, COUNTS
 from mgrc_hw.cli.options import DATA_FLAGS, FLAGS, TASK_FLAGS, Flag
+from mgrc_hw.cli.slips import Command, Group
 from mgrc_hw.errors import BadInput, MgrcError, on_command_line
 
 INTERRUPTED = 130
@@ -37,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def application(wanted: str = "") -> typer.Typer:
     app = typer.Typer(
+        cls=Group,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,
@@ -44,10 +46,11 @@ def application(wanted: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_root)
-    named = {n.removeprefix("judge_").replace("_", "-"): f for n, f in sorted(COMMANDS.items())}
+    named = {n.removeprefix("judge_").replace("_", "-"): f for n, f in COMMANDS.items()}
     # Building every command's parser takes longer than a small run.
-    for name in [wanted] if wanted in named else named:
-        app.command(name)(_as_command(name, named[name]))
+    for name in [wanted] if wanted in named else sorted(named):
+        summary = (getdoc(named[name]) or "").partition("\n")[0]  # Or the list would cut it short.
+        app.command(name, cls=Command, short_help=summary)(_as_command(name, named[name]))
     return app
 
 

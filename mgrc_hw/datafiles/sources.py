@@ -21,7 +21,7 @@ from mgrc_hw.datafiles.sampling import counts_up
 from mgrc_hw.datafiles.signal import Signal, naming, to_signal
 from mgrc_hw.datafiles.table import Column, Options, Table, check_size, listing
 from mgrc_hw.datafiles.text import read_text, read_workbook
-from mgrc_hw.errors import BadInput
+from mgrc_hw.errors import BadInput, nearest_path
 
 Source: TypeAlias = str | PathLike[str] | Signal | Mapping[str, ArrayLike] | ArrayLike
 """A path, or data in memory; pandas' frames and series count as arrays."""
@@ -81,7 +81,9 @@ def opening(path: Path | None) -> Iterator[None]:
                     raise BadInput("This is a session. Turn it into a data file with mgrc export.")
             yield
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
-            raise BadInput(f"{error.strerror}. Check the path and who has the file.") from None
+            near = nearest_path(path) if path and isinstance(error, FileNotFoundError) else ""
+            hint = near or " Check the path and who has the file."
+            raise BadInput(f"{error.strerror}.{hint}") from None
         except BadInput:
             raise
         except Exception as error:

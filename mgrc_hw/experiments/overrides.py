@@ -29,8 +29,10 @@ def number(overrides: Overrides, name: str, default: float = math.nan) -> float:
     if isinstance(value, str) or not math.isfinite(value):
         several = re.fullmatch(r"[-\d.e]+([,:][-\w.]+)+|[\d.]+-[\d.]+", str(value))
         sweep = f" To try several values, use the sweep command with {option('over')}."
+        apart = f" Give each setting by itself: {option('settings', {'eta': 1, 'gamma': 2})}."
+        point = " with a decimal point" * bool(re.search(r"\d,\d", str(value)))
         raise BadInput(
-            f"{name} must be a finite number with a decimal point, not {value!r}."
-            + sweep * bool(several)
+            f"{name} must be a finite number{point}, not {value!r}."
+            + (apart if "=" in str(value) else sweep * bool(several))
         )
     return value

@@ -20,7 +20,9 @@ from mgrc_hw.learning.reservoir import BENCH, Recorded, Reservoir, gathered
 from mgrc_hw.learning.twins import ModelledBench
 from mgrc_hw.models.nvar import NVAR, Shape
 from mgrc_hw.models.ridge import RidgeReadout
+from mgrc_hw.storage.misnamed import lacking, results_in
 from mgrc_hw.storage.model_file import load_model, save_model
+from mgrc_hw.storage.outputs import RESULT
 from mgrc_hw.tasks.problem import Classes, Layout, Problem, Split, Stream
 from mgrc_hw.tasks.seen import Seen
 from mgrc_hw.tasks.speech import FrontEnd
@@ -243,13 +245,15 @@ def load_trained(run: Path, model: str | None = None) -> Trained:
     )
     if compared == ["best"]:
         return load_trained(run / "best", model)
+    if compared and not (run / RESULT).exists() and results_in(run):
+        compared = []  # It is a folder of runs.
     if compared and model not in compared:
         raise BadInput(f"{run} compares {', '.join(compared)}. Choose one with {option('model')}.")
     path = run / str(model) / MODEL if compared else run / MODEL if run.is_dir() else run
-    saved = load_model(path) if path.is_file() else None
-    if not isinstance(saved, dict) or "run" not in saved:
-        found = "no trained model" if saved is None else "a bare estimator"
-        raise BadInput(f"{run} holds {found}. Name the folder that a run left.")
+    if not path.is_file() or (path.suffix != ".npz" and (path.parent / RESULT).exists()):
+        raise lacking(run, "trained model")
+    if not isinstance(saved := load_model(path), dict) or "run" not in saved:
+        raise BadInput(f"{run} holds a bare estimator. Name the folder that a run left.")
     values = saved["run"] if "layout" in saved["run"] else _from_version_1(saved["run"])
     if not compared and model not in (None, values["name"]):
         raise BadInput(f"{run} holds {values['name']}, not {model}. Leave out {option('model')}.")

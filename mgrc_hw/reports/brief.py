@@ -171,7 +171,7 @@ def _deployment(result: Record) -> Shown:
         *result.notes,
         f"Hold BOOTSEL as you plug the Pico in, and copy this to its drive: {result.uf2}"
         if result.uf2
-        else "The UF2 is not saved yet.",
+        else "The UF2 is not saved yet. Save this result, or deploy with out='model.uf2'.",
     ]
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from mgrc_hw.datafiles import read_signal
 from mgrc_hw.device import Floats
 from mgrc_hw.errors import BadInput, option
+from mgrc_hw.storage.misnamed import results_in
+from mgrc_hw.storage.outputs import RESULT
 from mgrc_hw.storage.recording import Recording
 from mgrc_hw.storage.session import SESSION, is_session, open_session
 
@@ -25,7 +27,8 @@ def inspect(source: Any, options: Mapping[str, str]) -> dict[str, Any]:
     """The size, channels, timing and extremes of any data, or of a session in any state."""
     if isinstance(source, str | Path):
         with suppress(OSError):  # The reader explains what is wrong with the path.
-            if Path(source, SESSION).is_file() or is_session(Path(source)):
+            stored = any(Path(source, name).is_file() for name in (SESSION, RESULT))
+            if stored or is_session(Path(source)) or results_in(Path(source)):
                 source = open_session(source)
     if not isinstance(source, Recording):
         return _inspect_data(source, options)

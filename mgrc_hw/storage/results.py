@@ -8,6 +8,7 @@ from typing import Any
 
 from mgrc_hw.device import Chunk
 from mgrc_hw.errors import BadInput
+from mgrc_hw.storage.misnamed import lacking
 from mgrc_hw.storage.model_file import load_model, save_model
 from mgrc_hw.storage.outputs import DETAILS, RESULT
 from mgrc_hw.storage.recording import Recording
@@ -65,7 +66,7 @@ class Record(dict[str, Any]):
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
-            raise AttributeError(name)
+            raise AttributeError(f"This has no {name!r}. It has: {', '.join(self)}.")
         return self[name]
 
 
@@ -94,8 +95,8 @@ def read_summary(folder: Path) -> Record:
         if summary["version"] > VERSION:
             raise BadInput(f"{folder} holds a result of a later release. Upgrade mgrc_hw.")
         before = summary.get("folder") or summary.get("report", "").rpartition("report.html")[0]
-    except FileNotFoundError:
-        raise BadInput(f"{folder} holds no {RESULT}, so it is no finished result.") from None
+    except (FileNotFoundError, NotADirectoryError):
+        raise lacking(folder, "finished result") from None
     except BadInput:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -19,6 +19,7 @@ from pydantic import TypeAdapter
 
 from mgrc_hw.device import Chunk, Event, Floats
 from mgrc_hw.errors import BadInput
+from mgrc_hw.storage.misnamed import lacking
 from mgrc_hw.storage.recording import Header, Recording, Status
 
 APPLICATION_ID = int.from_bytes(b"MGRC")
@@ -55,9 +56,11 @@ def open_session(path: str | os.PathLike[str]) -> Recording:
     Args:
         path: A session file, or the folder that holds it.
     """
-    path = Path(path).resolve()
+    given, path = Path(path), Path(path).resolve()
     if path.is_dir():
         path /= SESSION
+    if not path.is_file() or (path.suffix != ".db" and not is_session(path)):
+        raise lacking(given, "session")
     live = _is_being_written(path)
     with _reading(path) as database:
         _check_format(database, path)

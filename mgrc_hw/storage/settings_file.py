@@ -20,7 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mgrc_hw.errors import BadInput, option, whole
+from mgrc_hw.errors import BadInput, how_to_set, nearest_path, option, whole
 from mgrc_hw.masks import STORED, StoredDrive
 from mgrc_hw.storage.outputs import write_text
 from mgrc_hw.storage.toml_file import read_toml
@@ -67,7 +67,8 @@ def chosen_settings(
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if not path.is_file():
-        raise BadInput(f"There is no settings file {path}. mgrc tune writes one, settings.toml.")
+        hint = nearest_path(path) or f" mgrc tune writes one, settings.toml. {how_to_set()}"
+        raise BadInput(f"There is no settings file {path}.{hint}")
     table: dict[str, Any] = {"seeds": {}} | read_toml(path, "settings file", VERSION)
     if isinstance(drive := table.pop("drive", None), dict) and isinstance(
         table.get("settings"), dict

@@ -14,7 +14,7 @@ import numpy as np
 from mgrc_hw import plugins
 from mgrc_hw.analysis.cc_method import cc_statistics
 from mgrc_hw.analysis.embedding import Embedding
-from mgrc_hw.errors import BadInput, option, whole
+from mgrc_hw.errors import BadInput, how_to_set, option, whole
 from mgrc_hw.models.closed_loop import JITTER, jittered
 from mgrc_hw.tasks.problem import FEWEST_ROWS, Problem, Split
 
@@ -37,7 +37,7 @@ class Task:
         return [*own, "embed", *(["free_run"] if "horizon" in own else [])]
 
     def make(self, name: str, seed: int, **options: Any) -> Problem:
-        options = only(options, self.options, name)
+        options = only(options, self.options, name, f" {how_to_set()}")
         embed, free_run = options.pop("embed", None), options.pop("free_run", None)
         if "data" not in self.options:
             if free_run is not None and "test" in self.options:  # Room for starts that differ.
@@ -62,15 +62,22 @@ def make_task(task: str, seed: int = 0, **options: Any) -> Problem:
         >>> make_task("narma10", seed=3, train=500).split.train.shape
         (500,)
     """
+    if not isinstance(task, str) or (Path(task).suffix and task not in plugins.names("tasks")):
+        raise BadInput(
+            "The task comes first, and is a name such as narma10. For your own data, name "
+            f"forecast, regress or classify, and add {option('data', 'FILE')}."
+        )
     return plugins.load("tasks", task).make(task, seed, **options)
 
 
-def only(options: Mapping[str, Any], allowed: Collection[str], subject: str) -> dict[str, Any]:
+def only(
+    options: Mapping[str, Any], allowed: Collection[str], subject: str, hint: str = ""
+) -> dict[str, Any]:
     """The options that are given. One that would be ignored in silence is refused."""
     given = {name: value for name, value in options.items() if value is not None}
     for name in sorted(given.keys() - set(allowed)):
         usable = ", ".join(dict.fromkeys(map(option, allowed)))
-        raise BadInput(f"{option(name)} does not apply to {subject}, which takes {usable}.")
+        raise BadInput(f"{option(name)} does not apply to {subject}, which takes {usable}.{hint}")
     return given
 
 

@@ -7,6 +7,7 @@ any time. But it is then deaf for 66 ms, so the host speaks only just after it h
 import errno
 import itertools
 import math
+import os
 import secrets
 import struct
 import sys
@@ -297,7 +298,8 @@ def _why_not_open(port: str, error: Exception) -> str:
         return f"{port} is in use by another program. Close it; a serial monitor is the usual one."
     if number == errno.EACCES:
         return f"You may not open {port}. Join the group that owns it (dialout), and log in again."
+    cause = os.strerror(number) if number else error  # pyserial's own text names the port twice.
     return (
-        f"Cannot open {port} ({error}). Plug the board in, close other programs that use it, and "
+        f"Cannot open {port} ({cause}). Plug the board in, close other programs that use it, and "
         "check port in the bench file; python -m serial.tools.list_ports lists the ports."
     )
