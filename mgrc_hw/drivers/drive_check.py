@@ -91,6 +91,22 @@ class DriveCheck:
             raise self._refuse(offence, "max_slew_v_per_s", "Lower eta or gamma, or raise theta.")
         self._slots += slots
 
+    def admit_in_any_order(self, corners: Floats, replayed_slots: int) -> None:
+        """The same, for inputs that `admit` never sees, since a board makes them itself.
+
+        Each channel may have any value within those of its `corners`, at any step.
+        """
+        mask, drive, (low, high) = self._mask, self._drive, input_extremes(corners, self._mask)
+        middle, reach = (corners.max(0) + corners.min(0)) / 2, np.ptp(corners, axis=0) / 2
+        rises = np.diff(mask, append=mask[:, :1])
+        swings = np.abs(rises)
+        swings[:, -1] = np.abs(mask[:, 0]) + np.abs(mask[:, -1])  # The input changes there too.
+        step = float((np.abs(middle @ rises) + reach @ swings).max())
+        loudest = max(low, high, key=lambda j: abs(drive.gain_v * j + drive.offset_v))
+        self._shape = _Shape(low, high, step, loudest, loudest)
+        self._slew(may_end=True)
+        self.admit_with_pauses(corners, replayed_slots)
+
     def finish(self) -> None:
         """Judge what is left of a stream that is known to end here."""
         self._slew(may_end=True)

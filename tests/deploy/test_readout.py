@@ -129,6 +129,23 @@ def test_a_free_run_counts_against_the_longest_drive(native, tmp_path, rng):
             played(device, *feeding_back(rng, 10_000))
 
 
+def test_what_may_be_fed_back_counts_against_the_slew_limit(native, tmp_path):
+    """An input of 1 swings the drive from 0.8 to -0.8 V in 6.67 us, which is 240,000 V/s."""
+    port, bench, one = tmp_path / "port", tmp_path / "slow.toml", np.ones(1)
+    bench.write_text(BENCH.format(port=port, timeout_s=20) + "limits.max_slew_v_per_s = 2e5")
+    quiet, mask = np.zeros((5, 1)), np.tile([1.0, -1.0], (1, 10))
+
+    def run_free(reach):
+        samples = Samples(-reach * one, reach * one, one, 0 * one, Embedding(1, 1), quiet)
+        return played(device, [quiet], mask, Readout(0 * mask, one, free_steps=5, samples=samples))
+
+    with plugged_in(native("board", True), port), mg.open_bench(bench) as device:
+        device.configure(eta=0.01, gamma=0.2)
+        assert len(run_free(0.75)[1]) == 10
+        with pytest.raises(UnsafeDrive, match=r"max_slew_v_per_s.*Nothing was sent"):
+            run_free(1)
+
+
 def test_a_readout_that_cannot_be_computed_is_refused(wide, sim):
     inputs, mask = [np.zeros((5, 1))], np.ones((1, 4))
     with pytest.raises(CannotCompute, match="at most 16 outputs, and this has 17"):

@@ -189,7 +189,7 @@ class Board:
     ) -> AbstractContextManager[Iterator[Chunk]]:
         """Between blocks the board parks. It then replays a lead-in, which the guard cannot see."""
         plan = self._plan_for(inputs, mask, waiting=True)
-        return self._play(plan, map(self._admission(plan, mask), inputs))
+        return self._play(plan, self._admitted(plan, mask, inputs))
 
     def answering_stream(
         self, inputs: Iterable[Floats], mask: Floats, readout: Readout, wait: bool
@@ -197,13 +197,13 @@ class Board:
         """The board holds what it feeds back to the peak limit, slot by slot."""
         waiting = wait or bool(readout.free_steps)
         plan, tables = with_readout(partial(self._plan_for, inputs, mask, waiting), readout)
-        admit = self._admission(plan, mask)
+        fed_back = None
         if readout.samples:
             if np.abs((corners := readout.samples.corners(mask)) @ plan.weights).max() > INT16_MAX:
                 raise CannotCompute("The board's 16 bits do not hold all that may be fed back.")
-            admit(np.resize(corners, (max(len(corners), readout.free_steps), len(mask))))
-        run = partial(AnsweringRun, readout=readout)
-        return self._play(plan, map(admit, inputs) if waiting else inputs, tables, run)
+            fed_back = np.resize(corners, (max(len(corners), readout.free_steps), len(mask)))
+        blocks = self._admitted(plan, mask, inputs, fed_back) if waiting else inputs
+        return self._play(plan, blocks, tables, partial(AnsweringRun, readout=readout))
 
     def for_deploying(self) -> dict[str, Any] | None:
         """What it takes to plan a run as the board is set now, once it is no longer there."""
@@ -219,16 +219,20 @@ class Board:
     def _knobs(self) -> dict[str, float]:
         return self._requested | {"theta": self._planner.theta(self._registers.tick_cycles)}
 
-    def _admission(self, plan: Plan, mask: Floats) -> Callable[[Floats], Floats]:
-        """Hands on each block that is safe to play with pauses."""
-        pauses, drive = mask.shape[1] // plan.registers.nodes, self.configure().drive
-        check = DriveCheck(self.info.limits, drive, mask, "the bench file", live=True)
+    def _admitted(
+        self, plan: Plan, mask: Floats, inputs: Iterable[Floats], fed_back: Floats | None = None
+    ) -> Iterator[Floats]:
+        """Each block that is safe to play with pauses. `fed_back` bounds what the board adds."""
+        replayed = mask.shape[1] // plan.registers.nodes * plan.registers.lead_in
+        check = DriveCheck(self.info.limits, self.configure().drive, mask, "the bench file", True)
+        if fed_back is not None:
+            check.admit_in_any_order(fed_back, replayed)
 
         def admit(block: Floats) -> Floats:
-            check.admit_with_pauses(block, pauses * plan.registers.lead_in)
+            check.admit_with_pauses(block, replayed)
             return block
 
-        return admit
+        return map(admit, inputs)
 
     def _plan_for(
         self, inputs: Iterable[Floats], mask: Floats, waiting: bool, readout_bytes: int = 0
