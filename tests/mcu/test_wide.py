@@ -206,6 +206,21 @@ def test_a_run_goes_on_when_every_frame_is_lost_the_first_time(start, wait):
     assert lost == "CONFIGURE END INPUTS LOAD LOADED RESEND SETTINGS STATES STOPPED"
 
 
+def test_a_slow_board_is_not_asked_to_repeat_its_whole_run(start):
+    """The questions of a silence wait for it, and would each be answered before new states."""
+    (device, cable), asked = start(), []
+
+    def pause_once(frame):
+        if frame.kind == Message.RESEND:
+            asked.append(int.from_bytes(frame.payload, "little"))
+        while frame.kind == Message.STATES and frame.position == 160 and len(asked) < 3:
+            time.sleep(0.01)
+
+    cable.damage = pause_once
+    assert len(play(device, [inputs(200)], make_mask(400))) == 200
+    assert max(asked) < 2000
+
+
 def test_states_that_never_come_through_end_the_run_at_their_step(start):
     device, cable = start(timeout_s=2)
     cable.damage = lambda f: f.kind == Message.STATES and f.position == 8000 and "drop"

@@ -85,9 +85,10 @@ void board_send(const uint8_t *bytes, uint8_t count)
     fwrite(bytes, 1, count, stdout);
 }
 
+/* A host that is blocked in a write reads nothing, so a board that waited to send would hang. */
 bool board_sending(void)
 {
-    return false;
+    return time_constant && state == RUNNING && host_spoke(0);
 }
 
 static void tick(void)
