@@ -1,9 +1,12 @@
 """What `deploy` writes and refuses, and forecasts in closed loop on both boards."""
 
 import shutil
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mgrc_hw as mg
@@ -80,16 +83,37 @@ def test_what_the_board_lacks_is_refused(lab, rng):
         mg.deploy(run, source="pin")
 
 
+def limited(model, **limits):
+    """As if it had been trained within these limits, on a bench whose file is gone."""
+    model = deepcopy(model)
+    state = model.model.state
+    state["bench"] = state["bench_file"] = "gone.toml"
+    state["board"]["config"]["limits"] |= limits
+    return model
+
+
 @pytest.mark.parametrize(
     "limit",
     [{"band_hz": (10, 100)}, {"max_slew_v_per_s": 1e3}, {"max_rms_v": 0.1}, {"max_drive_v": 0.5}],
 )
 def test_a_limit_that_the_board_could_pass_is_refused(trained, limit):
     model = trained("narma").trained()
-    model.model.state.update(bench="gone.toml", bench_file="gone.toml")
-    model.model.state["board"]["config"]["limits"] |= limit
     with pytest.raises(UnsafeDrive, match=next(iter(limit))):
-        stored_model(model, Wiring())
+        stored_model(limited(model, **limit), Wiring())
+
+
+def test_no_order_of_held_samples_passes_the_slew_limit(trained):
+    run, widths = trained("narma"), set()
+    encoding, drive = run.trained().model.state["encoding"], run.recording.settings.drive
+    for step_v in (3, 4, 5, 6, 7):
+        with suppress(UnsafeDrive):
+            model = limited(run.trained(), max_slew_v_per_s=step_v / drive.slot_s)
+            low, high = stored_model(model, Wiring())[1]["inputs"][0]["held_within"]
+            inputs = np.c_[[low, low, high, high, low]] * encoding["scale"] + encoding["shift"]
+            masked = inputs @ encoding["mask"] + encoding["node_bias"] / run.settings.gamma
+            assert drive.gain_v * np.abs(np.diff(masked.ravel())).max() < step_v
+            widths.add(high - low)
+    assert len(widths) > 1
 
 
 def test_a_limit_that_was_lowered_since_holds_from_any_folder(trained, tmp_path):

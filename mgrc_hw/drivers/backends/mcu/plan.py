@@ -15,9 +15,6 @@ from mgrc_hw.errors import BadInput
 
 GAIN_ONE = 1 << 14
 CODE_ONE = 1 << 18
-MASK_ONE = 1 << 15
-LEVEL_ONE = CODE_ONE // MASK_ONE
-"""A level, which is what the board takes as an input, counts eighths of a DAC code."""
 INT16_MAX = (1 << 15) - 1
 
 SETTLE_TIME_CONSTANTS = 12
@@ -49,6 +46,8 @@ class Scaling:
     """Between the loop's real numbers and the board's integers, which have 18 fraction bits:
 
     DAC code = 16 reading * feedback + mask * level + offset
+
+    A level, which is what the board takes as an input, so counts eighths of a DAC code.
     """
 
     dac_step: float
