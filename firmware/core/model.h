@@ -5,7 +5,7 @@
 #include "samples.h"
 
 #define MODEL_MAGIC 0x4352474Du /* MGRC */
-#define MODEL_VERSION 1u
+#define MODEL_VERSION 2u
 #define SENSOR_PINS 3u
 
 /* With cases there is one answer for each, and not one for each sample. */
@@ -32,6 +32,7 @@ struct model {
     stored_double pwm_line[2];        /* slope and intercept, from an answer to a duty of 0 to 1 */
     stored_double pin_lines[SENSOR_PINS][2]; /* the same, from an ADC code to a sample */
     stored_double idle[MAX_SAMPLE_CHANNELS];
+    stored_double trained[MAX_SAMPLE_CHANNELS][2]; /* the range within which the readout holds */
     int8_t decimals[MAX_OUTPUTS];
 };
 

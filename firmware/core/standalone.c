@@ -16,6 +16,7 @@
 #define NOISE_SWING 24u /* in ADC codes: a step that swings by no more may be only noise */
 #define DEAD_STEPS 16u
 #define CLIP_STEPS 100u
+#define MANY_OUTSIDE 5u /* of a hundred samples */
 #define FOREVER_US 1000000u
 
 static const struct model *model;
@@ -188,14 +189,24 @@ static bool play(const double *sample, const double *changed)
 static void take(const double *sample)
 {
     static double previous[MAX_SAMPLE_CHANNELS];
+    static uint32_t counted, outside;
     double changed[MAX_SAMPLE_CHANNELS];
+    bool strange = false;
     for (uint32_t k = 0; k < samples->channels; k++) {
         changed[k] = !model->by_changes ? sample[k] : taken ? sample[k] - previous[k] : 0;
         previous[k] = sample[k];
+        strange |= changed[k] < model->trained[k][0] || changed[k] > model->trained[k][1];
     }
     if (!play(sample, changed))
         signals_remark("Sample ", taken + 1, " is out of range, and was held at the edge.");
     taken++;
+    outside += strange;
+    if (++counted == 100) {
+        if (outside >= MANY_OUTSIDE)
+            signals_remark("Of the hundred up to sample ", taken,
+                           ", some lie outside the trained range, where the readout may not hold.");
+        counted = outside = 0;
+    }
 }
 
 static void read_pins(void)
@@ -241,10 +252,13 @@ static void rest(void)
 static void read_lines(void)
 {
     static struct text_reader reader;
-    for (;;) {
+    for (bool heard = false;;) {
         char byte;
         double sample[MAX_SAMPLE_CHANNELS];
         if (!board_scan(&byte)) {
+            if (heard && !board_heard()) /* a program has gone, perhaps in the middle of a line */
+                reader = (struct text_reader){0};
+            heard = board_heard();
             serve(FOREVER_US);
             continue;
         }

@@ -10,7 +10,7 @@ void standalone_run(const uint8_t *flash, uint32_t flash_bytes);
 
 /* What it needs from the board, besides board.h. None but board_nap() waits. */
 
-/* One pass of housekeeping. While the ticks run, a board that misses it takes that for a hang. */
+/* One pass of housekeeping. A board that misses it takes that for a hang. */
 void board_serve(void);
 /* Until readings are in or bytes have come, and for at most so long. */
 void board_nap(uint32_t most_us);
@@ -23,8 +23,8 @@ void board_led(bool lit);
 
 /* Whether a program has the serial port open. */
 bool board_heard(void);
-/* Queue all of the text, or none of it if there is no room. */
-bool board_print(const char *text, uint32_t count);
+/* Queue all of the bytes, or none if there is no room or no such program. */
+bool board_print(const void *bytes, uint32_t count);
 bool board_scan(char *byte);
 
 #endif

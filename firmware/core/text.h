@@ -7,7 +7,6 @@
 
 #define TEXT_LINE_BYTES 511u
 #define TEXT_NUMBER_BYTES 48u
-#define TEXT_MAX_DECIMALS 24 /* either way */
 
 enum text_line {
     TEXT_PARTIAL, /* also a remark, which starts with # */
@@ -31,7 +30,7 @@ enum text_line text_feed(struct text_reader *reader, char byte, double *numbers,
 
 char *text_words(char *at, const char *words);
 char *text_whole(char *at, uint64_t value);
-/* Rounded to so many decimals, which may be fewer than none. */
+/* Rounded to so many decimals, from -24 to 24. */
 char *text_number(char *at, double value, int32_t decimals);
 
 #endif

@@ -34,6 +34,8 @@ from mgrc_hw.tasks.problem import Classes, Layout
 
 MARGINS = (4, 2, 1, 0.5, 0.25, 0.125, 0.06, 0.03)
 """How far a sample may lie outside the trained range, in spans of it: the first that is safe."""
+NOISE_MARGIN = 0.01
+"""A sample that is no further outside gets no remark."""
 PWM_MARGIN = 0.1
 DIGITS = 5
 """An answer is printed to so many digits of its range."""
@@ -117,6 +119,7 @@ def stored_model(trained: Trained, wiring: Wiring) -> tuple[bytes, dict[str, Any
         cases=cases,
         rest=(layout.rest or 0) * bool(cases),
         idle=idle[0],
+        trained_ranges=_widened(trained_range, NOISE_MARGIN),
         by_changes=layout.by_changes,
         period_s=period_s,
         pin_ranges=pins,
@@ -241,11 +244,8 @@ def _widest(
     board: AbsentBoard, encoding: Encoding, layout: Layout, trained: Floats, idle: Floats
 ) -> Samples:
     """Several channels at their ends at once may pass the peak, which the board then refuses."""
-    # A channel that was constant in training has no weight, and so may have any value.
-    spans = np.where(np.diff(trained)[:, 0] > 0, np.diff(trained)[:, 0], np.nan)
     for margin in (*MARGINS, 0):
-        room = np.nan_to_num(margin * spans + 1e-9 * spans, nan=1e300)
-        low, high = trained[:, 0] - room, trained[:, 1] + room
+        low, high = _widened(trained, margin + 1e-9).T
         samples = Samples(low, high, encoding.scale, encoding.shift, layout.embedding, idle)
         if margin and board.fits(samples) and board.stays_below_peak(samples):
             with suppress(UnsafeDrive):
@@ -258,6 +258,12 @@ def _widest(
             f"{board.limits.max_drive_v:g}. Train again within that limit."
         )
     return samples
+
+
+def _widened(ranges: Floats, margin: float) -> Floats:
+    """A channel that was constant in training has no weight, and so may have any value."""
+    spans = np.diff(ranges)
+    return ranges + np.where(spans > 0, margin * spans, 1e300) * np.array([-1, 1])
 
 
 def _answer_ranges(trained: Trained) -> Floats:

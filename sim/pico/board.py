@@ -32,7 +32,7 @@ PICO = Rig(
     sensor_noise_codes=2.0,
 )
 RIG, DEFAULTS = PICO.design, PICO.defaults
-FAULTS = (*rig.FAULTS, "corrupt-frames", "late-tick", "late-word")
+FAULTS = (*rig.FAULTS, "corrupt-frames", "late-tick", "late-word", "hang-parked")
 """`corrupt-frames` spoils 100 frames of any kind, both ways. `late-tick` leaves a tick too little
 time to send its DAC word, and `late-word` holds the word up once the firmware has decided to."""
 SERIAL_NUMBER = "e66038b7134a5c2d"

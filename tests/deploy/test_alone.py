@@ -185,3 +185,35 @@ def test_after_a_hang_it_checks_its_node_and_goes_on(trained, powered):
         hung = board.wait_for("fault").time_s
         assert board.wait_for("parked", hung).time_s - hung < 0.02
         assert board.wait_for("valid", board.wait_for("reset", hung).time_s + 0.1).value == 1
+
+
+def test_a_hang_between_slow_samples_does_not_leave_an_old_answer_standing(trained, powered):
+    mg.deploy(trained("narma"), rate=500, out="model.uf2")
+    with powered("model.uf2", usb=0, fault="hang-parked@11000") as board:
+        hung = board.wait_for("fault").time_s
+        board.sleep(0.11)
+        assert board.wait_for("valid").time_s < hung
+        assert values(board, "reset").size == 2  # The first is the power-up.
+        assert board.wait_for("reset", hung).time_s - hung < 0.11
+
+
+def test_half_a_line_from_one_program_is_not_joined_to_the_next_ones(trained, powered):
+    mg.deploy(trained("narma"), source="serial", out="model.uf2")
+    with powered("model.uf2") as board:
+        for text in ("0.1\n7", "0.2\n"):
+            with Terminal(board.port) as terminal:
+                terminal.send(text)
+                terminal.answers(1)
+            board.sleep(0.05)
+    assert not any("out of range" in remark for remark in terminal.remarks)
+
+
+def test_samples_outside_the_trained_range_get_a_remark_as_on_the_host(trained, powered, rng):
+    deployed = mg.deploy(trained("narma"), source="serial", out="model.uf2")
+    inputs = rng.uniform(0.01, 0.49, 301)
+    inputs[[50, *range(150, 160)]] = (0.5 + deployed.inputs[0].held_within[1]) / 2
+    with powered("model.uf2") as board, Terminal(board.port) as terminal:
+        terminal.send(as_lines(inputs))
+        terminal.answers(301)
+    (remark,) = [remark for remark in terminal.remarks if "range" in remark]
+    assert "up to sample 200" in remark

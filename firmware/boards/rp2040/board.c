@@ -25,6 +25,7 @@ enum { HANG_ALARM, WAKE_ALARM, NAP_ALARM };
 
 #define HANG_US 10000u
 #define WATCHDOG_MS 15u
+#define PARKED_WATCHDOG_MS 100u /* a deployed board would go on showing its last answer as valid */
 #define WAKE_US 4000u
 #define PULSE_US 16000u
 #define PASS_CYCLES (BOARD_CLOCK_HZ / 2000) /* in a run, between two passes of the main loop */
@@ -46,7 +47,7 @@ void board_park(void)
     slots_stop();
     dac_set(SAFE_CODE);
     timer_hw->armed = 1u << HANG_ALARM;
-    watchdog_disable();
+    watchdog_enable(PARKED_WATCHDOG_MS, false);
     work_pending = true;
 }
 
@@ -97,10 +98,9 @@ __attribute__((flatten)) static void on_tick(void)
     }
 }
 
-static void put_off_guards(void)
+static void put_off_alarm(void)
 {
     timer_hw->alarm[HANG_ALARM] = time_us_32() + HANG_US;
-    watchdog_update();
 }
 
 void board_start(length_t tick_cycles)
@@ -111,7 +111,7 @@ void board_start(length_t tick_cycles)
     tick.to_pass = tick.per_pass = PASS_CYCLES / tick_cycles + 1;
     slots_start(tick_cycles);
     watchdog_enable(WATCHDOG_MS, false);
-    put_off_guards();
+    put_off_alarm();
     pwm_clear_irq(SLOT_SLICE);
     BOARD_ATOMIC {
         ticking = true;
@@ -151,9 +151,10 @@ static void on_wake(void)
 
 void board_serve(void)
 {
-    BOARD_ATOMIC { /* a tick that gives up disarms the guards, and they must stay so */
+    BOARD_ATOMIC { /* a tick that gives up disarms the alarm, and it must stay so */
         if (ticking)
-            put_off_guards();
+            put_off_alarm();
+        watchdog_update();
     }
     usb_poll();
 }
@@ -222,6 +223,7 @@ static void time_begin(void)
 
 int main(void)
 {
+    uint8_t cause = reset_cause(); /* before the watchdog is started, which leaves its mark */
     converters_begin();
     board_park();
     busy_wait_us_32(10); /* for the DAC and its buffer to settle */
@@ -231,10 +233,10 @@ int main(void)
     pins_begin();
     usb_begin();
     standalone_run(BOARD_MODEL, BOARD_MODEL_BYTES);
-    controller_boot(reset_cause());
+    controller_boot(cause);
     for (;;) {
         board_serve();
-        if (ticking && !usb_connected())
+        if (ticking && !board_heard())
             loop_halt(REASON_HOST_SILENT);
         if (controller_poll())
             continue;

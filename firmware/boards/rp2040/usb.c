@@ -84,7 +84,7 @@ void usb_poll(void)
         tud_task();
     if (!filled)
         return;
-    if (!usb_connected()) {
+    if (!board_heard()) {
         filled = 0;
     } else if (usbd_edpt_claim(0, DATA_IN)) {
         usbd_edpt_xfer(0, DATA_IN, filling, (uint16_t)filled);
@@ -93,18 +93,18 @@ void usb_poll(void)
     }
 }
 
-bool usb_connected(void)
+bool board_heard(void)
 {
     return tud_cdc_connected();
 }
 
-size_t usb_write(const void *bytes, size_t count)
+bool board_print(const void *bytes, uint32_t count)
 {
-    if (count > sizeof buffers[0] - filled || !usb_connected())
-        return 0;
+    if (count > sizeof buffers[0] - filled || !board_heard())
+        return false;
     memcpy(filling + filled, bytes, count);
     filled += count;
-    return count;
+    return true;
 }
 
 bool usb_idle(void)
@@ -112,7 +112,7 @@ bool usb_idle(void)
     return !filled && !usbd_edpt_busy(0, DATA_IN);
 }
 
-size_t usb_read(void *bytes, size_t most)
+static size_t usb_read(void *bytes, size_t most)
 {
     return tud_cdc_available() ? tud_cdc_read(bytes, most) : 0;
 }
@@ -143,19 +143,9 @@ void board_send(const uint8_t *bytes, uint8_t count)
 
 bool board_sending(void)
 {
-    if (unsent_count && (usb_write(unsent, unsent_count) || !usb_connected()))
+    if (unsent_count && (board_print(unsent, unsent_count) || !board_heard()))
         unsent_count = 0;
     return unsent_count;
-}
-
-bool board_heard(void)
-{
-    return usb_connected();
-}
-
-bool board_print(const char *text, uint32_t count)
-{
-    return usb_write(text, count);
 }
 
 bool board_scan(char *byte)

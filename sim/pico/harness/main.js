@@ -139,6 +139,10 @@ const FAULTS = {
   hang: () => chip.hang('off'),
   'hang-in-tick': () => chip.hang('tick'),
   'hang-in-main': () => chip.hang('main'),
+  'hang-parked': () => {
+    while (watcher.running || !chip.core.waiting) chip.step();
+    chip.hang('off');
+  },
   jam: () => usb && (usb.jammedUntil = now() + 1000 * MS),
   stall: () => chip.stall(Math.max(5 * MS, 2 * tickNs())),
   'late-tick': () => chip.stall(tickNs() - 2000),

@@ -22,7 +22,7 @@ from mgrc_hw.drivers.drive_check import DriveCheck, headroom, input_extremes
 from mgrc_hw.drivers.readout import MAX_OUTPUTS, Readout, Samples
 from mgrc_hw.errors import BadInput
 
-MAGIC, VERSION = b"MGRC", 1
+MAGIC, VERSION = b"MGRC", 2
 SENSOR_PINS = ("GP26", "GP27", "GP28")
 SENSOR_V, SENSOR_CODES = 3.3, 4096
 MAX_CHANNELS = 16
@@ -31,7 +31,7 @@ LONGEST_NAME, LONGEST_HEADING = 200, 700
 UNANSWERED_STEPS = 32
 """The most that the firmware has on their way through the loop."""
 _HEAD = struct.Struct("<4s3I")
-_FIELDS = struct.Struct(f"<14I4d{2 * len(SENSOR_PINS) + MAX_CHANNELS}d{MAX_OUTPUTS}b")
+_FIELDS = struct.Struct(f"<14I4d{2 * len(SENSOR_PINS) + 3 * MAX_CHANNELS}d{MAX_OUTPUTS}b")
 
 
 class Cases(IntEnum):
@@ -60,6 +60,8 @@ class StoredModel:
     cases: Cases
     rest: int
     idle: Floats
+    trained_ranges: Floats
+    """(channels, 2). Many samples outside these get a remark."""
     by_changes: bool
     period_s: float
     """0 to read lines of text."""
@@ -101,7 +103,7 @@ class AbsentBoard:
         """Against the limits that the board does not check itself, whatever the samples' order."""
         limits = replace(self.limits, max_duration_s=None)
         check = DriveCheck(limits, self._drive, self._mask, self._bench, live=False)
-        check.admit_with_pauses(samples.corners(self._mask), 0)
+        check.admit_in_any_order(samples.corners(self._mask), 0)
 
     def shortest_period_s(self, readout: Readout, class_scores: Floats) -> float:
         """Between two samples. The cycles were counted in the emulator, and rounded up."""
@@ -156,6 +158,7 @@ class AbsentBoard:
             -low / (high - low),
             *_filled(pin_lines.ravel(), 2 * len(SENSOR_PINS)),
             *_filled(model.idle, MAX_CHANNELS),
+            *_filled(model.trained_ranges.ravel(), 2 * MAX_CHANNELS),
             *_filled(model.decimals, MAX_OUTPUTS),
         )
         body = fields + b"".join(parts)
