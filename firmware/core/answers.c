@@ -8,6 +8,8 @@
 
 #if BOARD_WIDE
 
+#define MOST_SLOTS 64u /* of short steps in one call, so that arrears do not look like a hang */
+
 static double answers[MAX_OUTPUTS];
 static uint32_t rows, free_steps, last_slot;
 static bool feeding;
@@ -46,10 +48,12 @@ static void feed_back(void)
         loop_end_inputs();
 }
 
-uint8_t answers_next(uint8_t *bytes, uint32_t *row)
+uint8_t answers_next(uint8_t *bytes, uint32_t *row, bool *behind)
 {
     enum readout_event event;
-    while ((event = readout_follow()) == READOUT_STEP) {}
+    uint32_t began = readout_slots();
+    while ((event = readout_follow()) == READOUT_STEP && readout_slots() - began < MOST_SLOTS) {}
+    *behind = event != READOUT_WAITS;
     uint8_t count = 0;
     if (event == READOUT_ANSWER) {
         readout_answers(answers);

@@ -11,7 +11,7 @@ bool answers_begin(void);
 void answers_end_inputs(uint32_t inputs_received);
 
 /* Follow the loop up to the next answer, and write that and its row's number. Returns how many
- * bytes it has, or 0 if there is none yet. */
-uint8_t answers_next(uint8_t *bytes, uint32_t *row);
+ * bytes it has, or 0 if there is none yet. *behind says that readings may still be waiting. */
+uint8_t answers_next(uint8_t *bytes, uint32_t *row, bool *behind);
 
 #endif

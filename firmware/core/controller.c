@@ -262,21 +262,23 @@ static bool receive(void)
     return true;
 }
 
-static void transmit(void)
+/* True if the readout has more to do at once. */
+static bool transmit(void)
 {
+    bool behind = false;
     bool parked = loop_steer(); /* before the count, which is final once this is true */
     count_t unsent = loop_unsent();
     if (unheard + unsent > most_unheard)
         loop_halt(REASON_HOST_SILENT);
     if (reply_bytes)
-        return;
+        return false;
     if (ANSWERING) {
         uint32_t row;
-        uint8_t bytes = answers_next(reply + FRAME_PAYLOAD, &row);
-        parked = parked && loop_steer(); /* an answer may have been fed back */
+        uint8_t bytes = answers_next(reply + FRAME_PAYLOAD, &row, &behind);
+        parked = parked && !behind && loop_steer(); /* an answer may have been fed back */
         if (bytes) {
             send(MSG_ANSWERS, row, bytes);
-            return;
+            return false;
         }
         if (!parked) /* the readout still needs the rest */
             unsent = (count_t)(readout_slots() - slots_sent);
@@ -290,6 +292,7 @@ static void transmit(void)
     } else if (parked && loop_reason() != REASON_WAITING) {
         send_stopped(loop_reason());
     }
+    return behind;
 }
 
 void controller_pulse(void)
@@ -315,13 +318,12 @@ bool controller_poll(void)
     if (resends_asked != resends_done && !reply_bytes)
         resend();
 #endif
-    if (state == RUNNING)
-        transmit();
+    bool behind = state == RUNNING && transmit();
     if (reply_bytes && !board_sending()) {
         board_send(reply, reply_bytes);
         reply = reply == replies[0] ? replies[1] : replies[0];
         reply_bytes = 0;
         return true;
     }
-    return receive();
+    return receive() || behind;
 }

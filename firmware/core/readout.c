@@ -7,6 +7,7 @@
 #if BOARD_WIDE
 
 #define BLOCK 16u
+#define MOST_BLOCKS 32u /* in one call */
 #define ZERO_WEIGHT 32768
 
 typedef int64_t stored_sum __attribute__((aligned(4)));
@@ -117,7 +118,9 @@ static void keep_step(void)
 
 enum readout_event readout_follow(void)
 {
-    while (node < nodes) {
+    for (uint32_t blocks = 0; node < nodes; blocks++) {
+        if (blocks == MOST_BLOCKS)
+            return READOUT_MORE;
         uint32_t count = nodes - node < BLOCK ? nodes - node : BLOCK;
         if (loop_stored() - slot < count)
             return READOUT_WAITS;

@@ -37,9 +37,10 @@ void readout_restart(uint32_t skip);
 /* The same, with one mean over `window` steps before that. */
 void readout_once(uint32_t skip, uint32_t window);
 
-enum readout_event { READOUT_WAITS, READOUT_STEP, READOUT_ANSWER };
+enum readout_event { READOUT_WAITS, READOUT_MORE, READOUT_STEP, READOUT_ANSWER };
 
-/* Take in the loop's new readings, up to a step's end. After READOUT_ANSWER, read the answers. */
+/* Take in the loop's new readings, up to a step's end, and for far less time than the guard against
+ * a hang allows. After READOUT_ANSWER, read the answers. */
 enum readout_event readout_follow(void);
 /* How many slots it has taken in. */
 uint32_t readout_slots(void);

@@ -89,9 +89,9 @@ static void serve(uint32_t most_us)
     if (reason && reason != REASON_WAITING)
         signals_fail(FAULT_BOARD, "The board missed a slot. Train with a larger theta.");
     enum readout_event event = readout_follow();
-    if (event != READOUT_WAITS)
+    if (event == READOUT_STEP || event == READOUT_ANSWER)
         finish_step(event == READOUT_ANSWER);
-    else if (most_us)
+    else if (event == READOUT_WAITS && most_us)
         board_nap(most_us);
 }
 

@@ -105,3 +105,14 @@ def test_calibrate_finds_a_node_that_differs_from_its_design(start_pico):
     found = mg.calibrate(bench=board.bench, out="out", report=False).parameters
     assert found["time_constant_s"]["value"] == pytest.approx(37e-6, rel=0.02)
     assert found["p"]["value"] == pytest.approx(7, rel=0.02)
+
+
+def test_a_readout_that_falls_behind_is_not_taken_for_a_hang(start_pico, rng):
+    """Sixteen outputs are too many for such short steps. A stalled USB leaves arrears too."""
+    readout = Readout(rng.normal(size=(16, 8)), np.zeros(16), window=500, rest=0)
+    with mg.open_bench(start_pico().bench) as device:
+        device.configure(theta=1.1 * device.info.knob("theta").low)
+        with device.stream(rng.uniform(-1, 1, 500), mg.make_mask(8), readout=readout) as stream:
+            chunks = list(stream)
+    states, answers = np.vstack([c.states for c in chunks]), np.vstack([c.answers for c in chunks])
+    assert answers[0] == pytest.approx(readout.weights @ states.mean(axis=0), abs=1e-4)
