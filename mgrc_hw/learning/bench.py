@@ -264,7 +264,14 @@ class Bench(Reservoir):
                 f"{self._hardware()}. {remedy}, or train again."
             )
         wanted = self.device.info.settable(state["requested"]) | knob_values(settings)
-        now = {**self.device.configure(**wanted), **choices}
+        details = self.device.configure(**wanted).details
+        # Each calibration measures a little differently. The probe shows whether that matters.
+        now: Point = {
+            name: each.achieved
+            for name, each in details.items()
+            if each.source != "calibrated" or name in settings
+        }
+        now |= choices
         now |= {name: settings[name] for name in settings.keys() & choices.keys()}
         differences = [
             f"{name} is {_text(now[name])}, not {_text(value)}"

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import mgrc_hw as mg
 from benchmarks.calibration_plants import Plant, convert, excitation, respond
 from mgrc_hw.analysis.identification.estimate import Estimate
+from mgrc_hw.errors import BadInput
 from mgrc_hw.experiments.calibrate.watch import Dial, Reading
 from mgrc_hw.reports.dials import screen
 
@@ -55,9 +57,22 @@ def test_predict_notices_a_calibration_that_changed_the_reservoir(mgrc, monkeypa
     data = ("--data", save(np.sin(steps / 7) * np.cos(steps / 23), "x"), "--bench", "sim-12bit")
     mgrc("run", "forecast", *data, "--set", "nodes=30", "--out", "run")
     mgrc("calibrate", "--bench", "sim-12bit")
-    assert mgrc("predict", "run", *data).status == 2
+    refused = mgrc("predict", "run", *data)
+    assert (refused.status, "calibrated since" in refused.stderr) == (2, True)
     monkeypatch.setenv("MGRC_CALIBRATION", "off")
     assert mgrc("predict", "run", *data).status == 0
+
+
+def test_a_new_calibration_of_an_unchanged_rig_does_not_stop_a_prediction():
+    mg.calibrate(bench="sim-12bit")
+    settings, inputs = {"nodes": 10, "bias": 0}, np.linspace(0, 0.5, 250)
+    run = mg.run("narma10", bench="sim-12bit", settings=settings, train=200, test=50)
+    before = run.predict(inputs)
+    mg.calibrate(bench="sim-12bit", seed=1)
+    run.trained().model.state["achieved"]["bias"] += 2e-6  # A board rounds the corrected bias.
+    np.testing.assert_allclose(run.predict(inputs), before, atol=run.metrics.rmse / 2)
+    with pytest.raises(BadInput, match=r"bias is 0\.1, not"):
+        run.predict(inputs, settings={"bias": 0.1})
 
 
 @pytest.mark.parametrize(
