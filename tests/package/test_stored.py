@@ -109,7 +109,7 @@ def exported(path):
     """An export's states and metadata, as a user's own program would read them."""
     if path.suffix == ".csv":
         table = pd.read_csv(path).filter(regex=r"^x\d")
-        return table.to_numpy(), json.loads(Path(f"{path}.json").read_text())
+        return table.to_numpy(), json.loads(Path(f"{path}.json").read_text("utf-8"))
     if path.suffix == ".nc":
         with h5py.File(path) as file:
             return file["states"][:], json.loads(file.attrs["metadata"])
