@@ -15,8 +15,7 @@ TEST_PACKAGES := gcc g++ libc6-dev pkg-config gcc-avr avr-libc binutils-avr avrd
 
 ON_ALL_CORES := -n logical --maxprocesses 8 --dist worksteal
 # On a machine that is busy, as it is with the tests, BLAS's threads only wait for each other.
-ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-PYTEST := $(ONE_THREAD) $(BIN)/pytest -q $(ON_ALL_CORES)
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q $(ON_ALL_CORES)
 
 # What is run again on the oldest libraries, and on Windows.
 SMOKE_TESTS := tests/package/smoke.py tests/daq/test_daq_contract.py::TestAnalogLoop \
@@ -30,7 +29,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: docs demo quick test test-oldest test-windows lint system-packages wine-packages
 
 demo: $(VENV)/.installed
-	$(ONE_THREAD) $(BIN)/mgrc run narma10 --bench sim-12bit --set mask=trained
+	$(BIN)/mgrc run narma10 --bench sim-12bit --set mask=trained
 
 quick: lint
 	$(PYTEST) -m "not emulator and not slow"

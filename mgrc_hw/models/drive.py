@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import least_squares
+from threadpoolctl import threadpool_limits
 
 from mgrc_hw.analysis.metrics import Indices
 from mgrc_hw.device import Floats
@@ -244,7 +245,8 @@ def train(
     )
     safe, curve, losses = _Limits(plant, lesson), [], []
     drive, kept = safe.near(drive), None
-    with progress("Training the drive", iterations) as advance:
+    # Between these small products, BLAS's threads spin, which on a busy computer takes far longer.
+    with progress("Training the drive", iterations) as advance, threadpool_limits(1):
         adam = _adam(iterations, rate)
         next(adam)
         for iteration in range(1, iterations + 1):
