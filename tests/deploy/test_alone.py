@@ -1,5 +1,6 @@
 """The UF2 that `deploy` writes, on the virtual Pico, against the host's answers on the same rig."""
 
+import gzip
 import struct
 from pathlib import Path
 
@@ -217,3 +218,16 @@ def test_samples_outside_the_trained_range_get_a_remark_as_on_the_host(trained, 
         terminal.answers(301)
     (remark,) = [remark for remark in terminal.remarks if "range" in remark]
     assert "up to sample 200" in remark
+
+
+@pytest.mark.parametrize("deployed_again", [False, True])
+def test_what_an_earlier_release_stored_answers_as_it_did(toolchain, powered, deployed_again):
+    stored = Path(__file__).parents[1] / "package/stored/0.3.0/pico"
+    inputs, expected = np.loadtxt(stored / "answers.csv", delimiter=",", skiprows=1).T
+    if deployed_again:
+        mg.deploy(stored, source="serial", out="model.uf2")
+    else:
+        Path("model.uf2").write_bytes(gzip.decompress((stored / "deployed.uf2.gz").read_bytes()))
+    with powered("model.uf2") as board, Terminal(board.port) as terminal:
+        terminal.send(as_lines(inputs))
+        assert_alike(terminal.answers(len(inputs))[:, 1:], expected, 0.03)
