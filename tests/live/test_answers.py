@@ -1,7 +1,9 @@
 """A stream's answers are those for the whole file, and each comes before the next input."""
 
+import gc
 import itertools
 import json
+import sys
 import tracemalloc
 from dataclasses import replace
 from pathlib import Path
@@ -202,13 +204,12 @@ def test_an_endless_stream_takes_constant_memory(train):
         for count in (100, 600):
             for _ in range(count):
                 next(answers)
-            # Each call of a kernel leaves names in Python's attribute cache, until that is full.
-            kept = tracemalloc.take_snapshot().filter_traces(
-                [tracemalloc.Filter(False, "*loop.py")]
-            )
-            held.append(sum(trace.size for trace in kept.traces))
+            # NumPy and Numba leave names in Python's attribute cache, until that is full.
+            getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
-    assert held[1] - held[0] < 30_000  # Each step's states alone are 160 bytes.
+    assert held[1] - held[0] < 60_000  # The states of 600 steps alone are 96,000 bytes.
 
 
 def test_the_watch_names_the_step_at_which_a_node_died_long_after_it_forgot_the_start(sim, rng):
