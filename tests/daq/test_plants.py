@@ -42,6 +42,7 @@ def test_a_value_that_no_circuit_has_is_refused(option):
 
 def test_the_spice_circuit_refuses_a_part_that_ngspice_would_pass_over():
     with pytest.raises(
-        BadInput, match=r"'R12'.*r_eta, r_gamma, c_node, vos0, vos1, vos2, rail, r1, "
+        BadInput,
+        match=r"'R12'.*r_eta, r_gamma, c_node, vos0, vos1, vos2, rail, bandwidth, slew, r1, ",
     ):
         Circuit({"R12": 39e3})
