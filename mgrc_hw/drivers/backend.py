@@ -171,6 +171,9 @@ class BenchConfig(Table):
     backend: str
     name: str | None = None
     """The rig's name in sessions and calibrations. By default, the file's full path."""
+    emulated: bool = False
+    """Whether emulators stand in for the instruments. They answer as real ones do, so only the
+    bench file can tell a report that no rig was used."""
     limits: LimitsTable
 
     @model_validator(mode="after")

@@ -33,7 +33,8 @@ from mgrc_hw.storage.calibrations import Calibration, Correction, Rig
 from mgrc_hw.storage.outputs import claim
 
 NOT_THE_PLANT = re.compile(
-    r"name|limits|seed|port|address|resource|server|device|grpc.*|.*timeout_s|host_latency_s"
+    r"name|emulated|limits|seed|port|address|resource|server|device|grpc.*|.*timeout_s"
+    r"|host_latency_s"
 )
 """Keys of a bench file that may change without voiding its calibration."""
 MANUAL_TOLERANCE = 0.01

@@ -222,12 +222,17 @@ class Bench(Reservoir):
             notes.append(f"The readout leaves out {', '.join(self._idle)}.")
         info = self.device.info
         device = {key: getattr(info, key) for key in ("identity", "simulated", "electrodes")}
-        device |= {"bits": info.reading.bits, "slot_s": settings.drive.slot_s}
+        bench_file: Any = self.device.provenance.get("bench", {})  # A replay has its session's.
+        emulated = bench_file.get("emulated", False)
+        device |= {"emulated": emulated, "bits": info.reading.bits, "slot_s": settings.drive.slot_s}
         return {
             "bench": self.subject,
             "settings": {**settings, **self.encoding.choices},
             "notes": notes,
-            "facts": {"device": info.identity, "slot (s)": settings.drive.slot_s},
+            "facts": {
+                "device": info.identity + ", emulated" * emulated,
+                "slot (s)": settings.drive.slot_s,
+            },
             "summary": {"device": device},
             "knobs": settings.details,
             "drive": self._stored_drive(),

@@ -94,8 +94,12 @@ def _model(run: Record) -> Iterator[str]:
         for key, value in knobs.items()
         if value is not None
     )
+    identity = device.identity.removeprefix("replay of ")  # The states are still that bench's.
+    kind = "a" if device.simulated else "the rig"
+    if device.get("emulated"):
+        kind = "not physical hardware, but a software emulation of the rig"
     yield (
-        f"The reservoir was {'a' if device.simulated else 'the rig'} {device.identity}{bits}, with "
+        f"The reservoir was {kind} {identity}{bits}, with "
         f"{settings['nodes']} virtual nodes in slots of {1e6 * device.slot_s:.4g} µs, and "
         f"{listed}, {known}. The training inputs were mapped onto {settings['input_low']:.3g} to "
         f"{settings['input_high']:.3g}, and multiplied by a {settings['mask']} mask."

@@ -54,7 +54,8 @@ def bench_text(server: Server, plant: Plant, /, **card_keys: str | float) -> str
         keys |= {"clock_out": f"/{DEVICE}/PFI4", "clock_in": f"/{DEVICE}/PFI0"}
     lines = "".join(f"{key} = {value!r}\n" for key, value in (keys | card_keys).items())
     name = f"virtual-daq-{model.product_type}-{label(plant)}"
-    return f'version = 1\nbackend = "nidaq"\nname = "{name}"\n\n[card]\n{lines}\n{plant.tables}'
+    top = f'version = 1\nbackend = "nidaq"\nname = "{name}"\nemulated = true\n'
+    return f"{top}\n[card]\n{lines}\n{plant.tables}"
 
 
 @contextmanager

@@ -79,7 +79,8 @@ class Rig:
         changes = "".join(f" {key}={value:g}" for key, value in options.items())
         text = self.example.read_text(encoding="utf-8").replace(self.design["port"], port)
         path = folder / f"virtual-{self.name}.toml"
-        path.write_text(f'name = "{path.stem}{curve.label}{changes}"\n{text}', encoding="utf-8")
+        top = f'name = "{path.stem}{curve.label}{changes}"\nemulated = true\n'
+        path.write_text(top + text, encoding="utf-8")
         return path
 
 

@@ -29,7 +29,7 @@ class VirtualBench:
         reach = "" if "range_v" in scope else f"range_v = {plant.peak_v:g}\n"
         tables = plant.tables.replace("[limits]\n", f"[limits]\n{limits}\n")
         path.write_text(
-            f'version = 1\nbackend = "visa"\nlibrary = "py"\n{top}\n'
+            f'version = 1\nbackend = "visa"\nemulated = true\nlibrary = "py"\n{top}\n'
             f'[generator]\naddress = "{self.generator.address}"\n{generator}\n'
             f'[scope]\naddress = "{self.scope.address}"\n{reach}{scope}\n{tables}',
             encoding="utf-8",
