@@ -25,10 +25,11 @@ def _best(best: Record) -> Shown:
         for way in (best.settings_file, best.settings)
         if way
     ]
+    scores = best.metrics | {"features": best.get("features")}
     return [
         f"The best validation NRMSE is {best.validation_nrmse:.4g}. Only that point met the test "
         "part, where it scores:",
-        score_table({"reservoir": best.metrics}, best.baselines),
+        score_table({"reservoir": scores}, best.baselines),
         *best.notes,
         f"To run with it: {ways[0]}",
         *(f"or: {way}" for way in ways[1:]),

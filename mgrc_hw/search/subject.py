@@ -182,6 +182,7 @@ class Subject:
             "seeds": self.seeds,
             "validation_nrmse": chosen.validation_nrmse,
             **{key: best.summary[key] for key in ("metrics", "baselines", "notes", "session")},
+            "features": best.summary["readout"]["features"],
             "run": files[-2],
             "settings_file": files[-1],
         }

@@ -189,3 +189,11 @@ def test_a_heat_maps_labels_do_not_run_into_each_other():
         figure.draw_without_rendering()
         boxes = [label.get_window_extent() for label in axes.get_xticklabels()]
     assert min(b.x0 - a.x1 for a, b in pairwise(boxes)) > boxes[0].width / 5
+
+
+@pytest.mark.parametrize("command", [["sweep"], ["tune", "--trials", 3]])
+def test_the_best_points_row_gives_its_own_number_of_features(mgrc, command):
+    over = ("--over", "nodes=7,13", "--no-report", "--out", "out")
+    shown = mgrc(*command, "narma10", "--train", 200, "--test", 50, *HERE, *over).stdout
+    (row,) = (line.split() for line in shown.splitlines() if line.startswith(" reservoir "))
+    assert int(row[-1]) == mg.load_run("out").recording.states.shape[1]
