@@ -298,8 +298,10 @@ def _pin_ranges(layout: Layout, given: Any, seen: Floats, notes: list[str]) -> F
         ranges = np.broadcast_to(ranges, seen.shape)
     else:
         ranges = np.array([_rounded_out(*ends) for ends in seen])
+        # The range is worked back from the scaling, so 0 V may come out as a little less.
+        inner = seen + 1e-9 * np.diff(seen) * np.array([1, -1])
         for k, unit in enumerate(layout.units):
-            if unit in VOLTS and seen[k, 0] >= 0 and seen[k, 1] * VOLTS[unit] <= SENSOR_V:
+            if unit in VOLTS and inner[k, 0] >= 0 and inner[k, 1] * VOLTS[unit] <= SENSOR_V:
                 ranges[k] = 0, SENSOR_V / VOLTS[unit]
     for name, (low, high), ends in zip(layout.input_names, seen, ranges, strict=True):
         codes = stored.SENSOR_CODES * (high - low) / (np.ptp(ends) or 1)

@@ -12,8 +12,10 @@ import pytest
 import mgrc_hw as mg
 from mgrc_hw.errors import BadInput, UnsafeDrive
 from mgrc_hw.learning.bench import Bench
-from mgrc_hw.learning.deploy import Wiring, stored_model
+from mgrc_hw.learning.deploy import Wiring, _pin_ranges, stored_model
+from mgrc_hw.learning.encoding import Encoding
 from mgrc_hw.learning.reservoir import Reservoir
+from mgrc_hw.tasks.problem import Layout
 from mgrc_hw.tasks.speech import FrontEnd
 from sim.mcu.board import virtual_board
 from tests.deploy.conftest import SMALL, tones
@@ -146,3 +148,14 @@ def test_the_nano_runs_free_by_waiting_and_cannot_be_deployed(require_tool, tmp_
     assert run.free_run.valid_steps > 5
     with pytest.raises(BadInput, match="not a Raspberry Pi Pico"):
         mg.deploy(run)
+
+
+@pytest.mark.parametrize("low", np.linspace(-0.9, 0.7, 9))
+def test_volts_that_reach_either_end_of_the_pin_are_taken_as_they_are(low):
+    layout = Layout(input_names=("a", "b"), units=("V", "mV"))
+    least, most, share = np.array([0, 700]), np.array([1.7, 3300]), 0.5**0.5
+    scale = share * (1 - low) / (most - least)
+    choices = {"input_low": low, "input_high": 1}
+    encoding = Encoding(np.ones((2, 3)), scale, share * low - scale * least, choices)
+    ranges = _pin_ranges(layout, None, encoding.trained_range(least * 1.0), [])
+    np.testing.assert_allclose(ranges, [[0, 3.3], [0, 3300]])
