@@ -13,6 +13,7 @@ from mgrc_hw.errors import BadInput, InstrumentFault, UnsafeDrive
 from mgrc_hw.learning.evaluation import apply
 from mgrc_hw.learning.reservoir import Live, Reservoir, as_rows
 from mgrc_hw.learning.trained import Trained
+from mgrc_hw.storage.outputs import rename
 from mgrc_hw.tasks.arriving import Arrival, CaseEnd, Step
 from mgrc_hw.tasks.problem import MAX_STEPS, Stream
 from mgrc_hw.tasks.series import changes
@@ -49,7 +50,7 @@ def answering(
                 playing.close()  # The verdict may need a stream of its own.
                 probe.require_unchanged(reservoir, model, outputs)
                 if session:
-                    session.rename(session.with_stem(f"{session.stem}-first-probe"))
+                    rename(session, session.with_stem(f"{session.stem}-first-probe"))
                 live = playing.enter_context(reservoir.live(lead, session, notes))
                 live.play(lead)
         most = int(LONGEST_BLOCK_S / live.step_s) if live and live.step_s else MOST_STEPS

@@ -82,15 +82,16 @@ def _series(
                 blank, blanks = blank if blanks else row.place, blanks + 1
             continue
         values, skipped = columns.values(row), columns.clock.skipped(row) if columns.clock else 0
-        missing = blanks or skipped or any(map(math.isnan, values))
+        absent = max(blanks, skipped)  # A blank line and a late stamp tell of the same sample.
+        missing = absent or any(map(math.isnan, values))
         holds = given.get("gaps", "hold" if columns.clock else "") == "hold"
         early = not layout.horizon and not skipped and steps + blanks < layout.washout
         if missing and not (last and ((holds and layout.horizon) or early)):
             raise _missing(layout, row, blank if blanks else "", skipped, may_hold=bool(last))
         if missing and last:
-            yield from (Step(row.place, last, filled=True) for _ in range(blanks + skipped))
+            yield from (Step(row.place, last, filled=True) for _ in range(absent))
             values = [old if math.isnan(v) else v for old, v in zip(last, values, strict=True)]
-        last, steps, blanks = values, steps + blanks + skipped + 1, 0
+        last, steps, blanks = values, steps + absent + 1, 0
         yield Step(row.place, values)
         if layout.case_steps and not steps % layout.case_steps:
             yield CaseEnd()
@@ -259,11 +260,18 @@ class _Clock:
         self._unit_s = cells.seconds_in(unit or column.unit) or cells.seconds_in(name) or 1.0
         self._first_s = self._last_s = math.nan
         self._lines, self._steps, self._gaps, self._digit_s = 0, 0, 0, math.inf
+        self._warned = False
 
     def skipped(self, row: Row) -> int:
         """How many samples are missing before this row."""
-        if not (interval_s := self._interval_s) or math.isnan(now_s := self._seconds(row)):
+        if not (interval_s := self._interval_s):
             return 0
+        if math.isnan(now_s := self._seconds(row)):
+            if not self._warned:
+                note = "%s has no time stamp that can be read. Such lines are taken to be on time."
+                logging.getLogger(__name__).warning(note, row.place)
+            # Otherwise the next stamp would count this line's sample as missing too.
+            self._warned, now_s = True, self._last_s + interval_s
         lapse_s, self._last_s = now_s - self._last_s, now_s
         if math.isnan(lapse_s):
             self._first_s = now_s

@@ -139,3 +139,17 @@ def test_a_forecast_holds_over_gaps_as_the_whole_file_does(write_table, piped):
     done = piped("run", Path(new).read_text())
     whole = mg.predict(run, data=new).predictions[kept - 500, 0]
     np.testing.assert_allclose(np.array(done.stdout.split(), float), whole, atol=1e-9)
+
+
+@pytest.mark.parametrize(("gap", "options"), [(",", {}), ("", {"blank_rows": "missing"})])
+def test_a_sample_that_lacks_its_stamp_too_is_missing_only_once(gap, options):
+    layout = Layout(input_names=("u",), washout=0, horizon=1, sample_interval_s=0.01)
+    lines = ["time_s,u", "0.00,1", "0.01,2", gap, "0.03,4", "0.04,5"]
+    steps = filter(None, arrivals(layout, lines, {"read": options}))
+    assert [step.values[0] for step in steps] == [1, 2, 2, 4, 5]
+
+
+def test_stamps_that_cannot_be_read_are_pointed_out_once(caplog):
+    layout = Layout(input_names=("u",), washout=0, sample_interval_s=0.01)
+    assert len(read(layout, "time,u\n" + "".join(f"10:00:{t:02},1\n" for t in range(30)))) == 30
+    assert caplog.text.count("no time stamp that can be read") == 1
